@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,3 +46,14 @@ class Radiograph:
     # Share of pixels whose hue departs from the picture's own tint: 0 for any grey image.
     coloured_share: float = 0.0
     header: Header = field(default_factory=Header)
+
+
+class FullDepth(NamedTuple):
+    """The picture at its size in the file, bone bright, with the window to open it in.
+
+    The window runs from black at `centre - width / 2` to white at `centre + width / 2`.
+    """
+
+    pixels: NDArray[np.uint16]
+    centre: float
+    width: float

@@ -1,54 +1,56 @@
-"""Bytes to a radiograph, told by content."""
+"""Bytes to a radiograph. The format is told by content, and its libraries load on first use."""
 
-import io
+import re
 
-import cv2
 import numpy as np
 
-from cxr_triage.imaging.errors import ImageError
-from cxr_triage.imaging.radiograph import Header, Radiograph
+from cxr_triage.imaging.errors import ImageError, damaged, damaged_header, failing_as
+from cxr_triage.imaging.limits import check_file_size
+from cxr_triage.imaging.picture import Picture
+from cxr_triage.imaging.radiograph import FullDepth, Header, Radiograph
+from cxr_triage.imaging.rasters import decode_raster
 
-
-def read_header(data: bytes) -> Header:
-    if data[128:132] != b"DICM":
-        return Header()
-    from pydicom import dcmread
-
-    dataset = dcmread(io.BytesIO(data), stop_before_pixels=True)
-    return Header(
-        sop_class_uid=dataset.get("SOPClassUID"),
-        sop_instance_uid=dataset.get("SOPInstanceUID"),
-        series_instance_uid=dataset.get("SeriesInstanceUID"),
-        study_instance_uid=dataset.get("StudyInstanceUID"),
-        accession_number=dataset.get("AccessionNumber"),
-        patient_id=dataset.get("PatientID"),
-        modality=dataset.get("Modality"),
-        body_part=dataset.get("BodyPartExamined"),
-        view_position=dataset.get("ViewPosition"),
-    )
+# Without its preamble, a file starts at the prefix or at an early element of group 2 or 8.
+BARE_DICOM = re.compile(rb"DICM\x02\0|[\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20][A-Z]{2}")
 
 
 def read_radiograph(data: bytes) -> Radiograph:
+    """The picture in 8 bits as a reader sees it, reduced by area. Raises ImageError."""
+    with failing_as(damaged("it could not be decoded")), np.errstate(all="ignore"):
+        return _decode(data, reduce=True).render()
+
+
+def read_full_depth(data: bytes) -> FullDepth:
+    """The picture in 16 bits at full size, for a viewer. Raises ImageError."""
+    with failing_as(damaged("it could not be decoded")), np.errstate(all="ignore"):
+        return _decode(data, reduce=False).render_full_depth()
+
+
+def read_header(data: bytes) -> Header:
+    """The facts of any DICOM object, with or without pixels; empty for other formats.
+
+    Raises ImageError where a DICOM header cannot be parsed.
+    """
+    check_file_size(data)
+    if not _is_dicom(data):
+        return Header()
+    from cxr_triage.imaging.dicom.file import parse_file
+    from cxr_triage.imaging.dicom.header import LAST_TAG, extract_header
+
+    with failing_as(damaged_header("it could not be parsed as DICOM")):
+        return extract_header(parse_file(data, LAST_TAG).attributes)
+
+
+def _is_dicom(data: bytes) -> bool:
+    return data[128:132] == b"DICM" or BARE_DICOM.match(data) is not None
+
+
+def _decode(data: bytes, *, reduce: bool) -> Picture:
     if not data:
         raise ImageError("empty_file", "The file is empty.")
-    try:
-        if data[128:132] == b"DICM":
-            from pydicom import dcmread
+    check_file_size(data)
+    if not _is_dicom(data):
+        return decode_raster(data, reduce=reduce)
+    from cxr_triage.imaging.dicom.image import decode_dicom
 
-            dataset = dcmread(io.BytesIO(data))
-            pixels, media_type = dataset.pixel_array, "application/dicom"
-            if pixels.dtype != np.uint8:
-                pixels = cv2.normalize(pixels, pixels, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
-            if dataset.PhotometricInterpretation == "MONOCHROME1":
-                pixels = 255 - pixels
-        else:
-            from PIL import Image
-
-            image = Image.open(io.BytesIO(data))
-            pixels, media_type = np.asarray(image.convert("L")), Image.MIME[image.format or ""]
-    except Exception:
-        raise ImageError("not_an_image", "The file is not an image that can be read.") from None
-    rows, columns = pixels.shape
-    factor = max(1, min(rows, columns) // 448)
-    pixels = cv2.resize(pixels, (columns // factor, rows // factor), interpolation=cv2.INTER_AREA)
-    return Radiograph(pixels, rows, columns, media_type, header=read_header(data))
+    return decode_dicom(data, reduce=reduce)
