@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# For example: make run ARGS="--port 8080", or make test ARGS="-k intake"
+ARGS ?=
+
+.PHONY: run test lint
+
+run: .venv/installed
+	@$(BIN)/cxr-triage serve $(ARGS)
+
+test: .venv/installed-test
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable ".[$*]"
+	@touch $@ .venv/installed

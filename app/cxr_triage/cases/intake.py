@@ -1,0 +1,187 @@
+"""The one way in: bytes from any door become a durable case, exactly once."""
+
+import hashlib
+import re
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Protocol
+
+from sqlalchemy import bindparam, insert, select
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import set_committed_value
+
+from cxr_triage.accounts.audit import audit
+from cxr_triage.cases.conflicts import (
+    Relative,
+    find_relatives,
+    flag_conflicts,
+    have_same_pixels,
+    may_be_resend,
+)
+from cxr_triage.cases.images import ImageStore
+from cxr_triage.cases.tables import Case, Original
+from cxr_triage.database import Database, lock, now
+from cxr_triage.imaging import Radiograph, read_radiograph
+from cxr_triage.triage import Assessment
+
+Door = Literal["api", "upload", "batch", "stow", "cstore", "fetch"]
+CaseHook = Callable[[Session, Case], None]
+
+# Above DICOM's longest name, and below what PostgreSQL can index.
+MAX_TEXT_LENGTH = 255
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
+_ADD_ORIGINAL = insert(Original)
+
+
+class Assessor(Protocol):
+    def assess(self, radiograph: Radiograph, /) -> Assessment: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a radiograph came from. `sender` is a key's or user's name, or a calling AE title."""
+
+    door: Door
+    sender: str
+    file_name: str | None = None
+    # For the audit trail, where the sender is a `Principal`. Otherwise it is DOOR:SENDER.
+    actor: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    case: Case
+    created: bool
+
+
+class Intake:
+    def __init__(
+        self,
+        database: Database,
+        images: ImageStore,
+        triage: Assessor,
+        *,
+        threads: int,
+        hooks: Sequence[CaseHook] = (),
+    ) -> None:
+        self.database = database
+        self.images = images
+        self.triage = triage
+        self.hooks = list(hooks)
+        # Decoding is what takes memory, so all doors together share one bound.
+        self._decoding = threading.BoundedSemaphore(threads)
+
+    def submit(self, data: bytes, origin: Origin) -> Receipt:
+        """Judge and store a radiograph, or find the case that it already is. Thread-safe.
+
+        When this returns, the original, the case and whatever the hooks wrote are all durable.
+        """
+        sha256 = hashlib.sha256(data).hexdigest()
+        with self.database.reading() as session:
+            known = _case_of_file(session, sha256)
+        if known:
+            with self.database.writing() as session:
+                if receipt := _acknowledge_resend(session, known, origin):
+                    return receipt
+
+        with self._decoding:
+            radiograph = read_radiograph(data)
+            case = _build_case(sha256, radiograph, self.triage.assess(radiograph), origin)
+        self.images.put(sha256, data)
+
+        # Comparing pixels is slow and rare, so it is done between transactions.
+        same_pixels: dict[str, bool] = {}
+        while True:
+            with self.database.writing() as session:
+                lock(session, case.picture_sha256, case.sop_instance_uid or case.picture_sha256)
+                relatives = find_relatives(session, case)
+                known = _case_of_file(session, sha256) if relatives else None
+                if known and (receipt := _acknowledge_resend(session, known, origin)):
+                    return receipt
+                suspects = [other for other in relatives if may_be_resend(case, other)]
+                for other in suspects:
+                    if same_pixels.get(other.id) and (
+                        receipt := _acknowledge_resend(session, other.id, origin)
+                    ):
+                        _add_original(session, other.id, sha256, len(data))
+                        return receipt
+                unseen = [other for other in suspects if other.id not in same_pixels]
+                if not unseen:
+                    return self._record(session, case, relatives, len(data), origin)
+            for other in unseen:
+                with self._decoding:
+                    same_pixels[other.id] = have_same_pixels(data, self.images.get(other.sha256))
+
+    def _record(
+        self, session: Session, case: Case, relatives: Sequence[Relative], size: int, origin: Origin
+    ) -> Receipt:
+        case.received_at = now()
+        session.add(case)
+        session.flush()
+        _add_original(session, case.id, case.sha256, size)
+        set_committed_value(case, "flags", flag_conflicts(session, case, relatives))
+        set_committed_value(case, "reviews", [])
+        audit(session, _actor(origin), "case.created", case.id)
+        for hook in self.hooks:
+            hook(session, case)
+        return Receipt(case, created=True)
+
+
+def _case_of_file(session: Session, sha256: str) -> str | None:
+    return session.connection().scalar(_CASE_OF_FILE, {"sha256": sha256})
+
+
+def _acknowledge_resend(session: Session, case_id: str, origin: Origin) -> Receipt | None:
+    """None if the case has just been erased."""
+    case = session.get(Case, case_id)
+    if case is None:
+        return None
+    audit(session, _actor(origin), "case.resent", case_id)
+    return Receipt(case, created=False)
+
+
+def _add_original(session: Session, case_id: str, sha256: str, size: int) -> None:
+    values = {"sha256": sha256, "case_id": case_id, "size": size, "received_at": now()}
+    session.connection().execute(_ADD_ORIGINAL, values)
+
+
+def _actor(origin: Origin) -> str:
+    return origin.actor or f"{origin.door}:{_storable(origin.sender)}"
+
+
+def _build_case(
+    sha256: str, radiograph: Radiograph, assessment: Assessment, origin: Origin
+) -> Case:
+    header = radiograph.header
+    facts = {
+        name: _storable(getattr(header, name)) for name in header.__slots__ if hasattr(Case, name)
+    }
+    facts["studied_at"] = header.studied_at and header.studied_at.replace(tzinfo=None)
+    decision = asdict(assessment.decision)
+    decision["reasons"] = list(decision["reasons"])
+    return Case(
+        id=str(uuid.uuid4()),
+        door=origin.door,
+        sender=_storable(origin.sender) or "unknown",
+        file_name=_storable(origin.file_name),
+        sha256=sha256,
+        picture_sha256=hashlib.sha256(radiograph.pixels.tobytes()).hexdigest(),
+        media_type=radiograph.media_type,
+        pixel_rows=radiograph.rows,
+        pixel_columns=radiograph.columns,
+        saliency=assessment.saliency,
+        extent=[float(edge) for edge in assessment.extent],
+        **facts,
+        **decision,
+    )
+
+
+def _storable(value: Any) -> Any:
+    """Text that either database accepts, since an odd header must not cost a case."""
+    if isinstance(value, str):
+        return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value[:MAX_TEXT_LENGTH]) or None
+    return value

@@ -1,0 +1,73 @@
+"""JSON logs on standard error, with no patient data.
+
+Exceptions and other libraries' messages quote the values that they stumble on, so of those the
+log keeps the kind and the place in the code, and drops the text.
+"""
+
+import logging
+import sys
+import traceback
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from cxr_triage.errors import CxrTriageError
+
+LOGGERS_WITH_SAFE_TEXT = ("alembic", "uvicorn.error")
+
+
+def configure_logs(level: str) -> None:
+    stamp: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        _describe_exception,
+    ]
+    render = structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[*stamp, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[_withhold_library_text, *stamp], processor=render
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def _withhold_library_text(_logger: WrappedLogger, _level: str, event: EventDict) -> EventDict:
+    record = event["_record"]
+    event["logger"] = record.name
+    if not record.name.startswith(LOGGERS_WITH_SAFE_TEXT):
+        event.update(event="library_message", at=f"{record.filename}:{record.lineno}")
+    return event
+
+
+def _describe_exception(_logger: WrappedLogger, _level: str, event: EventDict) -> EventDict:
+    info = event.pop("exc_info", None)
+    error = sys.exception() if info is True else info[1] if isinstance(info, tuple) else info
+    chain: list[BaseException] = []
+    while error and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    if chain:
+        event["exceptions"] = [_describe(link) for link in chain]
+    return event
+
+
+def _describe(error: BaseException) -> dict[str, object]:
+    frames = traceback.walk_tb(error.__traceback__)
+    facts: dict[str, object] = {
+        "type": type(error).__name__,
+        "stack": [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames],
+    }
+    if isinstance(error, CxrTriageError):
+        facts["message"] = error.message
+    for name in ("errno", "sqlite_errorname", "sqlstate"):
+        if code := getattr(error, name, None):
+            facts[name] = code
+    return facts

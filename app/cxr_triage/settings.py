@@ -1,0 +1,42 @@
+"""What an operator can set, each through a `CXR_TRIAGE_*` variable."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from cxr_triage.errors import CxrTriageError
+
+PREFIX = "CXR_TRIAGE_"
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+
+
+def _default_intake_threads() -> int:
+    # One more than the cores, since a thread spends part of each case waiting for the disk.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min((cores or 1) + 1, 8)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    data_dir: Folder = Path("data")
+    database_url: SecretStr | None = None
+    image_store_url: str | None = None
+    bundle: Folder | None = None
+    intake_threads: int = Field(default_factory=_default_intake_threads, ge=1)
+    max_waiting_uploads: int = Field(default=256, ge=0)
+    upload_stall_seconds: float = Field(default=30, gt=0)
+    log_level: LogLevel = "info"
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = [f"{PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors()]
+        raise CxrTriageError("invalid_setting", " ".join(faults)) from None

@@ -1,0 +1,1 @@
+"""What all HTTP routes share: problem documents, body limits and the request log."""
