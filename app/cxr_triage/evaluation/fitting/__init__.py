@@ -1,0 +1,1 @@
+"""All that is fitted after the network, on the served runtime and without torch."""

@@ -1,0 +1,166 @@
+"""Set the referral thresholds on a calibration set, each with the bound that it keeps."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom
+
+from cxr_triage.errors import CxrTriageError
+from cxr_triage.evaluation.fitting.labelled import Labelled
+from cxr_triage.triage.bundle import Calibration
+from cxr_triage.triage.decision import CLASS_NAMES, CLASSES, Label
+from cxr_triage.triage.density import DensityFilter
+from cxr_triage.triage.referral import Thresholds, find_doubts
+from cxr_triage.triage.scores import Scaling, Scores, score_evidence
+
+# The share of calibration chests that the margin alone refers.
+MARGIN_REFERRAL_RATE = 0.1
+MISLABEL_RATE = 0.01
+OTHER_AS_NORMAL_RATE = 0.03
+# Nothing less sure than this is predicted by default, however clean the calibration set.
+LEAST_CONFIDENCE = 0.85
+ERROR_BOUND_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What an operator may ask for in place of the default bounds: at most one of the two."""
+
+    referral_rate: float | None = None
+    error_bound: float | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    frontal_chest_log_odds: float
+    chest_distance: float
+
+
+def calibrate_thresholds(
+    chests: Labelled, density: DensityFilter, scaling: Scaling, gate: Gate, goal: Goal
+) -> Calibration:
+    scores = score_evidence(chests.evidence, density, scaling)
+    margin_rate = MARGIN_REFERRAL_RATE
+    if goal.referral_rate is not None:
+        margin_rate = min(margin_rate, goal.referral_rate / 2)
+    open_thresholds = Thresholds(
+        confidence=dict.fromkeys(CLASSES, 0.0),
+        margin=float(np.quantile(scores.margin, margin_rate)),
+        frontal_chest_log_odds=gate.frontal_chest_log_odds,
+        chest_distance=gate.chest_distance,
+        guarantee="",
+    )
+    # A chest that is referred on other grounds passes no confidence threshold.
+    referred = find_doubts(scores, density.radii, open_thresholds).referred
+    contest = replace(scores, confidence=np.where(referred, 0, scores.confidence))
+    if goal.referral_rate is not None:
+        confidence, guarantee = _for_referral_rate(contest, goal.referral_rate)
+    elif goal.error_bound is not None:
+        confidence, guarantee = _for_error_bound(contest, chests, goal.error_bound)
+    else:
+        confidence, guarantee = _for_each_harm(contest, chests)
+    deciles = np.quantile(scores.distances.min(axis=1), np.linspace(0.1, 0.9, 9))
+    return Calibration(
+        scaling=scaling,
+        thresholds=open_thresholds.model_copy(
+            update={"confidence": confidence, "guarantee": guarantee}
+        ),
+        distance_deciles=tuple(deciles),
+    )
+
+
+def conformal_threshold(confidences: NDArray[np.float64], rate: float) -> float:
+    """The threshold that a new case like these exceeds with a chance of at most `rate`.
+
+    With k of n above it, that chance is (k + 1) / (n + 1). Too few cases for the rate give
+    the highest of them.
+    """
+    allowed = max(0, math.floor(rate * (len(confidences) + 1)) - 1)
+    return float(np.sort(confidences)[-1 - allowed]) if len(confidences) else 0.0
+
+
+def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float], str]:
+    labels = chests.labels
+    diseased = np.isin(labels, ["pneumonia", "covid19"])
+    _require(int(diseased.sum()), math.ceil(1 / MISLABEL_RATE) - 1, "diseased chests")
+
+    # A disease's bound holds in each source, or one large hospital would hide the rest.
+    by_source = [chests.sources == source for source in np.unique(chests.sources)]
+    must_not_pass: dict[Label, list[tuple[NDArray[np.bool_], float]]] = {
+        "normal": [(diseased, MISLABEL_RATE), (labels == "other", OTHER_AS_NORMAL_RATE)],
+        "pneumonia": [
+            (rows & np.isin(labels, ["normal", "covid19"]), MISLABEL_RATE) for rows in by_source
+        ],
+        "covid19": [(rows & (labels != "covid19"), MISLABEL_RATE) for rows in by_source],
+    }
+    thresholds: dict[Label, float] = {}
+    unproven = ""
+    for index, label in enumerate(CLASSES):
+        passing = np.where(scores.leaning == index, scores.confidence, 0)
+        bounds = [conformal_threshold(passing[rows], rate) for rows, rate in must_not_pass[label]]
+        thresholds[label] = max(LEAST_CONFIDENCE, *bounds)
+        if not (labels == label).any():
+            thresholds[label] = 1.0
+            unproven += f" With no example of it, {CLASS_NAMES[label]} is never predicted."
+    return thresholds, (
+        f"Conformal bounds from {len(labels)} chests, {diseased.sum()} of them diseased. On chests "
+        f"like them, in expectation at most {MISLABEL_RATE:.0%} of diseased chests are predicted "
+        f"normal, and in each source at most {MISLABEL_RATE:.0%} of the chests without a disease "
+        "are predicted to have it (1 in n + 1, where a source has only n < 99 such chests)."
+        + unproven
+    )
+
+
+def _for_referral_rate(scores: Scores, rate: float) -> tuple[dict[Label, float], str]:
+    ranked = np.sort(scores.confidence)
+    threshold = float(np.append(0, ranked)[round(rate * len(ranked))])
+    return dict.fromkeys(CLASSES, threshold), (
+        f"Refers {np.mean(ranked <= threshold):.1%} of {len(ranked)} calibration chests "
+        f"({rate:.1%} was asked for). It sets no bound on errors, nor on disease predicted normal."
+    )
+
+
+def _for_error_bound(
+    scores: Scores, chests: Labelled, bound: float
+) -> tuple[dict[Label, float], str]:
+    """Learn-then-Test: exact binomial tests, from few predictions to many, until one fails."""
+    risk = 1 - ERROR_BOUND_CONFIDENCE
+    needed = math.ceil(math.log(risk) / math.log(1 - bound))
+    order = np.argsort(-scores.confidence)[: np.count_nonzero(scores.confidence)]
+    _require(len(order), needed, "chests that it can predict, with no error among them,")
+
+    errors = np.cumsum((scores.leaning != chests.class_indices)[order])
+    # Starting later than the least that could pass lets the first test survive an error.
+    counts = np.arange(max(needed, len(order) // 3), len(order) + 1)
+    passed = np.logical_and.accumulate(binom.cdf(errors[counts - 1], counts, bound) <= risk)
+    if not passed[0]:
+        first, wrong = counts[0], errors[counts[0] - 1]
+        sizes = np.arange(first, 100 * needed + first)
+        enough = sizes[binom.cdf(np.ceil(sizes * wrong / first), sizes, bound) <= risk]
+        remedy = (
+            f"At that rate it needs about {enough[0] * len(scores.confidence) // first} chests."
+            if enough.size
+            else "More cases will not help at that rate: ask for a looser bound."
+        )
+        raise CxrTriageError(
+            "bound_not_met",
+            f"{wrong} of the {first} surest predictions are wrong, which does not show an error "
+            f"of at most {bound:.1%}. {remedy}",
+        )
+    count = counts[passed][-1]
+    threshold = float(np.append(scores.confidence[order], 0)[count])
+    return dict.fromkeys(CLASSES, threshold), (
+        f"Learn-then-Test on {len(scores.confidence)} chests: with {ERROR_BOUND_CONFIDENCE:.0%} "
+        f"confidence, at most {bound:.1%} of predictions on chests like them are wrong "
+        f"({errors[count - 1]} of {count} were)."
+    )
+
+
+def _require(count: int, needed: int, what: str) -> None:
+    if count < needed:
+        raise CxrTriageError(
+            "too_few_cases",
+            f"This bound needs at least {needed} {what} in the calibration split, which has {count}.",
+        )
