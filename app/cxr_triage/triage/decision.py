@@ -1,12 +1,15 @@
 """The result for one radiograph, as the CLI prints it and the API returns it."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cxr_triage import NOTICE
+
+if TYPE_CHECKING:
+    from cxr_triage.triage.network import ForwardPass
 
 Label = Literal["normal", "pneumonia", "covid19"]
 CLASSES: tuple[Label, ...] = get_args(Label)
@@ -57,3 +60,5 @@ class Assessment:
     # that the grid covers, as fractions: left, top, right, bottom. None without a leaning.
     saliency: NDArray[np.float32] | None
     extent: tuple[float, float, float, float]
+    # What the leaning was drawn from, for audits. None without a leaning.
+    forward: "ForwardPass | None" = None

@@ -42,7 +42,8 @@ class Triage:
 
         decision = self.decide(forward.evidence)
         weights = self._class_weights[CLASSES.index(decision.leaning)]
-        return Assessment(decision, grad_cam_plus_plus(forward.activations, weights), frame.extent)
+        saliency = grad_cam_plus_plus(forward.activations, weights)
+        return Assessment(decision, saliency, frame.extent, forward)
 
     def decide(self, evidence: Evidence) -> Decision:
         """Predict or refer one picture that has passed the gates."""
