@@ -56,7 +56,7 @@ def test_a_crash_is_logged_by_kind_and_place_under_the_request_id(client, triage
 
 def test_other_libraries_cannot_quote_a_header(read_log):
     def complain():
-        logging.getLogger("pydicom").warning("Invalid value %s", NAME)
+        logging.getLogger("a_library").warning("Invalid value %s", NAME)
         logging.getLogger("uvicorn.error").error("Crashed", exc_info=ValueError(NAME))
         warnings.showwarning(NAME, UserWarning, "valuerep.py", 1)
 

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -75,11 +76,11 @@ def test_the_docs_load_nothing_from_elsewhere(anonymous):
 
 
 def test_no_request_reaches_a_telemetry_provider(request, monkeypatch):
-    from opentelemetry import _logs, metrics, trace
+    from opentelemetry import logs, metrics, trace
 
     asked = []
     monkeypatch.setenv("FASTAPI_OTEL_AUTO_CONFIGURE", "true")
-    for api, kind in ((trace, "tracer"), (metrics, "meter"), (_logs, "logger")):
+    for api, kind in ((trace, "tracer"), (metrics, "meter"), (logs, "logger")):
         monkeypatch.setattr(api, f"get_{kind}_provider", lambda kind=kind: asked.append(kind))
     assert request.getfixturevalue("client").get("/api/v1/cases?limit=x").status_code == 422
     assert not asked
@@ -112,7 +113,7 @@ def test_lifespans_wrap_the_serving(app, monkeypatch):
 def test_a_real_radiograph_is_judged_by_the_shipped_bundle_and_survives_a_kill(tmp_path):
     with run_service(tmp_path / "data") as first:
         key = {"Authorization": re.search(r"Bearer cxr_[\w-]+", first.welcome)[0]}
-        with open(get_testdata_file("RG1_UNCR.dcm"), "rb") as file:  # noqa: PTH123
+        with Path(get_testdata_file("RG1_UNCR.dcm")).open("rb") as file:
             response = httpx2.post(
                 f"{first.url}/api/v1/cases", files={"file": file}, headers=key, timeout=60
             )

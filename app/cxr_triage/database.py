@@ -148,7 +148,7 @@ class Database:
                 raise CxrTriageError(
                     "database_too_new",
                     f"The database is at revision {', '.join(sorted(unknown))}, written by a later "
-                    "release of cxr-triage. Run that release, or restore a backup made by this one.",
+                    "release. Run that release, or restore a backup made by this one.",
                 )
             command.upgrade(config, "heads")
 

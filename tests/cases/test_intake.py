@@ -94,6 +94,19 @@ def test_the_same_pixels_under_another_patient_are_their_own_flagged_case(record
     assert flags(record) == {(first, code, second), (second, code, first)}
 
 
+def test_bits_outside_the_stored_ones_are_not_pixels(send):
+    assert send(PIXELS | 0x8000).case.id == send(syntax=uid.JPEGLSLossless).case.id
+
+
+def test_a_lost_original_is_mended_by_a_resend_and_keeps_no_file_out(record, send):
+    first = send().case
+    data = record.images.get(first.sha256)
+    record.images.delete(first.sha256)
+    assert send(AccessionNumber="ACC-2").created
+    assert send().case.id == first.id
+    assert record.images.get(first.sha256) == data
+
+
 def test_a_copy_that_names_nobody_is_no_conflict(record):
     for data in (dicom_bytes(chest()), png_bytes(chest())):
         assert record.intake.submit(data, ORIGIN).created

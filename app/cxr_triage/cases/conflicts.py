@@ -1,6 +1,6 @@
 """How a new radiograph stands to the stored ones: a resend, a conflict, or a stranger."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,15 @@ from sqlalchemy import Row, bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from cxr_triage.cases.tables import Case, Flag
-from cxr_triage.imaging import read_radiograph
+from cxr_triage.imaging.dicom.image import decode_dicom
 
 FLAG_MESSAGES = {
     "uid_conflict": "Another case has this SOP Instance UID with other pixels.",
     "patient_conflict": "Another case has this radiograph under another patient.",
 }
+
+# A faulty device can give every image one UID, and each comparison decodes two whole files.
+MAX_SUSPECTS = 3
 
 Relative = Row[*tuple[Any, ...]]
 
@@ -40,20 +43,32 @@ def find_relatives(session: Session, case: Case) -> Sequence[Relative]:
     return session.connection().execute(_RELATIVES, values).all()
 
 
-def may_be_resend(case: Case, other: Relative) -> bool:
-    """The same instance of the same patient: a resend, if the pixels are the same too."""
-    return _same_uid(case, other) and _same_patient(case, other)
+def choose_suspects(case: Case, relatives: Sequence[Relative]) -> list[Relative]:
+    """Those with the same UID, whose pixels are worth comparing: the likeliest resend first."""
+    suspects = [other for other in reversed(relatives) if _same_uid(case, other)]
+    suspects.sort(
+        key=lambda other: (same_patient(case, other), case.picture_sha256 == other.picture_sha256),
+        reverse=True,
+    )
+    return suspects[:MAX_SUSPECTS]
 
 
 def have_same_pixels(one: bytes, other: bytes) -> bool:
-    return np.array_equal(read_radiograph(one).pixels, read_radiograph(other).pixels)
+    """Whether two DICOM files hold exactly the same values, whatever their syntax or window."""
+    first, second = (decode_dicom(data, reduce=False) for data in (one, other))
+    if np.array_equal(first.frame.samples, second.frame.samples):
+        return True
+    # Compression drops stray bits above Bits Stored, which were never part of the picture.
+    return np.array_equal(first.render_full_depth().pixels, second.render_full_depth().pixels)
 
 
-def flag_conflicts(session: Session, case: Case, relatives: Sequence[Relative]) -> list[Flag]:
+def flag_conflicts(
+    session: Session, case: Case, relatives: Sequence[Relative], same_pixels: Mapping[str, bool]
+) -> list[Flag]:
     """Flag a new case and the oldest that it conflicts with. Returns the new case's flags."""
     conflicts: dict[str, str] = {}
     for other in relatives:
-        if code := _conflict(case, other):
+        if code := _conflict(case, other, same_pixels.get(other.id, False)):
             conflicts.setdefault(code, other.id)
     flags = []
     for code, other_id in sorted(conflicts.items()):
@@ -64,21 +79,19 @@ def flag_conflicts(session: Session, case: Case, relatives: Sequence[Relative]) 
     return flags
 
 
-def _conflict(case: Case, other: Relative) -> str | None:
+def _conflict(case: Case, other: Relative, same_pixels: bool) -> str | None:
     if _same_uid(case, other):
-        same_picture = case.picture_sha256 == other.picture_sha256
-        moved = same_picture and not _same_patient(case, other)
-        return "patient_conflict" if moved else "uid_conflict"
+        return "patient_conflict" if same_pixels else "uid_conflict"
     # A PNG export of a radiograph names nobody, and so contradicts nobody.
     both_named = all(side.patient_id or side.patient_name for side in (case, other))
-    return "patient_conflict" if both_named and not _same_patient(case, other) else None
+    return "patient_conflict" if both_named and not same_patient(case, other) else None
 
 
 def _same_uid(case: Case, other: Relative) -> bool:
     return case.sop_instance_uid is not None and case.sop_instance_uid == other.sop_instance_uid
 
 
-def _same_patient(case: Case, other: Relative) -> bool:
+def same_patient(case: Case, other: Relative) -> bool:
     """Archives correct names and add issuers; the id is what says who it is."""
     if case.patient_id is None and other.patient_id is None:
         return bool(case.patient_name == other.patient_name)

@@ -14,15 +14,16 @@ from sqlalchemy.orm.attributes import set_committed_value
 
 from cxr_triage.accounts.audit import audit
 from cxr_triage.cases.conflicts import (
-    Relative,
+    choose_suspects,
     find_relatives,
     flag_conflicts,
     have_same_pixels,
-    may_be_resend,
+    same_patient,
 )
 from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.tables import Case, Original
-from cxr_triage.database import Database, lock, now
+from cxr_triage.database import Database, StoreUnavailableError, lock, now
+from cxr_triage.errors import CxrTriageError
 from cxr_triage.imaging import Radiograph, read_radiograph
 from cxr_triage.triage import Assessment
 
@@ -84,6 +85,7 @@ class Intake:
         with self.database.reading() as session:
             known = _case_of_file(session, sha256)
         if known:
+            self.images.put(sha256, data)  # So that a resend mends a lost or damaged original.
             with self.database.writing() as session:
                 if receipt := _acknowledge_resend(session, known, origin):
                     return receipt
@@ -102,33 +104,39 @@ class Intake:
                 known = _case_of_file(session, sha256) if relatives else None
                 if known and (receipt := _acknowledge_resend(session, known, origin)):
                     return receipt
-                suspects = [other for other in relatives if may_be_resend(case, other)]
+                suspects = choose_suspects(case, relatives)
                 for other in suspects:
-                    if same_pixels.get(other.id) and (
-                        receipt := _acknowledge_resend(session, other.id, origin)
-                    ):
+                    is_resend = same_pixels.get(other.id) and same_patient(case, other)
+                    if is_resend and (receipt := _acknowledge_resend(session, other.id, origin)):
                         _add_original(session, other.id, sha256, len(data))
                         return receipt
                 unseen = [other for other in suspects if other.id not in same_pixels]
                 if not unseen:
-                    return self._record(session, case, relatives, len(data), origin)
-            for other in unseen:
-                with self._decoding:
-                    same_pixels[other.id] = have_same_pixels(data, self.images.get(other.sha256))
+                    _add_case(session, case, len(data), origin)
+                    flags = flag_conflicts(session, case, relatives, same_pixels)
+                    set_committed_value(case, "flags", flags)
+                    for hook in self.hooks:
+                        hook(session, case)
+                    return Receipt(case, created=True)
+            same_pixels[unseen[0].id] = self._matches_stored(data, unseen[0].sha256)
 
-    def _record(
-        self, session: Session, case: Case, relatives: Sequence[Relative], size: int, origin: Origin
-    ) -> Receipt:
-        case.received_at = now()
-        session.add(case)
-        session.flush()
-        _add_original(session, case.id, case.sha256, size)
-        set_committed_value(case, "flags", flag_conflicts(session, case, relatives))
-        set_committed_value(case, "reviews", [])
-        audit(session, _actor(origin), "case.created", case.id)
-        for hook in self.hooks:
-            hook(session, case)
-        return Receipt(case, created=True)
+    def _matches_stored(self, data: bytes, sha256: str) -> bool:
+        try:
+            with self._decoding:
+                return have_same_pixels(data, self.images.get(sha256))
+        except StoreUnavailableError:
+            raise
+        except CxrTriageError:
+            return False  # A damaged original must not keep a sound file out.
+
+
+def _add_case(session: Session, case: Case, size: int, origin: Origin) -> None:
+    case.received_at = now()
+    session.add(case)
+    session.flush()
+    set_committed_value(case, "reviews", [])
+    _add_original(session, case.id, case.sha256, size)
+    audit(session, _actor(origin), "case.created", case.id)
 
 
 def _case_of_file(session: Session, sha256: str) -> str | None:
@@ -137,7 +145,7 @@ def _case_of_file(session: Session, sha256: str) -> str | None:
 
 def _acknowledge_resend(session: Session, case_id: str, origin: Origin) -> Receipt | None:
     """None if the case has just been erased."""
-    case = session.get(Case, case_id)
+    case = session.get(Case, case_id, with_for_update={"read": True})
     if case is None:
         return None
     audit(session, _actor(origin), "case.resent", case_id)

@@ -44,7 +44,7 @@ class Record:
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Do work on a whole image in one of a few threads, in order of arrival."""
         context = contextvars.copy_context()
-        future = self._image_threads.submit(context.run, work, *arguments)
+        future = self._image_threads.submit(lambda: context.run(work, *arguments))
         return await asyncio.wrap_future(future)
 
     def view(self, case_id: str, viewer: Principal, action: str) -> Case:

@@ -52,7 +52,7 @@ def list_() -> None:
     table = Table("id", "name", "role", "created (UTC)", "revoked (UTC)", box=None)
     with _transaction() as session:
         for key in list_keys(session):
-            times = (t and f"{t:%Y-%m-%d %H:%M}" for t in (key.created_at, key.revoked_at))
+            times = (f"{t:%Y-%m-%d %H:%M}" if t else "" for t in (key.created_at, key.revoked_at))
             table.add_row(str(key.id), key.name, key.role, *times)
     Console(markup=False, emoji=False).print(table)
 
