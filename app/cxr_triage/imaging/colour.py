@@ -25,7 +25,7 @@ def convert_to_grey(samples: Pixels) -> tuple[Pixels, float]:
         alpha = cv2.extractChannel(samples, channels - 1)
         # Some writers leave the channel at zero throughout.
         if alpha.min() != alpha.max():
-            grey = cv2.multiply(grey, alpha, scale=1 / np.iinfo(alpha.dtype).max)
+            grey = cv2.multiply(grey, alpha, scale=1 / (256**alpha.itemsize - 1))
     return grey, share
 
 

@@ -35,6 +35,7 @@ SIGNATURES = {
 }
 EXIF_ORIENTATION = 274
 TIFF_BITS, TIFF_PHOTOMETRIC, TIFF_PLANAR = 258, 262, 284
+TIFF_STRIP_OFFSETS, TIFF_STRIP_SIZES = 273, 279
 
 
 def decode_raster(data: bytes, *, reduce: bool) -> Picture:
@@ -72,6 +73,7 @@ def _check_complete(kind: str, data: bytes) -> None:
     if (
         (kind == "Png" and data.rfind(b"IEND") < 0)
         or (kind == "WebP" and int.from_bytes(data[4:8], "little") + 8 > len(data))
+        or (data.startswith(b"II*") and int.from_bytes(data[4:8], "little") > len(data))
         # Some writers overstate a BMP's size by its header's.
         or (kind == "Bmp" and int.from_bytes(data[2:6], "little") - 138 > len(data))
     ):
@@ -100,6 +102,9 @@ def _open(kind: str, data: bytes) -> "ImageFile":
 
 def _load(image: "ImageFile", data: bytes) -> Pixels:
     tags: Any = getattr(image, "tag_v2", {})
+    strips = zip(tags.get(TIFF_STRIP_OFFSETS, ()), tags.get(TIFF_STRIP_SIZES, ()), strict=False)
+    if any(offset + size > len(data) for offset, size in strips):
+        raise truncated("the TIFF file ends early")
     if image.format == "PNG":
         # Pillow checks no checksum of the pixels, and keeps 8 bits of 16-bit colour.
         from imagecodecs import png_decode

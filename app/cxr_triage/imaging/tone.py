@@ -24,9 +24,10 @@ class Tone(NamedTuple):
 
     def scale(self, top: int) -> Levels:
         """Each sample's brightness, from 0 to `top`."""
-        scaled = self.levels - np.float32(self.black)
+        scaled: Levels = self.levels - np.float32(self.black)
         scaled *= np.float32(top / (self.white - self.black))
-        return scaled.clip(0, top, out=scaled)
+        scaled.clip(0, top, out=scaled)
+        return scaled
 
 
 @cache
@@ -45,15 +46,18 @@ def find_range(values: Pixels) -> tuple[float, float]:
     values = np.sort(values[np.isfinite(values)], axis=None)
     if not values.size:
         return 0.0, 1.0
-    # Cutting by value also drops a border or lettering of one value, however large its area.
+    # A border, or lettering, is a run of one value at an end, and may be of any size.
     tail = values.size // 400
-    inner = values[(values > values[tail]) & (values < values[-1 - tail])]
+    low = values[tail] if values[tail] == values[3 * tail] else -np.inf
+    high = values[-1 - tail] if values[-1 - tail] == values[-1 - 3 * tail] else np.inf
+    inner = values[(values > low) & (values < high)]
     if inner.size and inner[0] < inner[-1]:
-        # Smoothed lettering has many values, far from the rest.
+        # Hot pixels and smoothed lettering have many values, far from the rest.
         low, high = inner[inner.size // 50], inner[-1 - inner.size // 50]
         reach = (high - low) / 2
         values = inner[(inner >= low - reach) & (inner <= high + reach)]
-    low, high = float(values[0]), float(values[-1])
+    tail = values.size // 400
+    low, high = float(values[tail]), float(values[-1 - tail])
     return low, high if high > low else low + max(1.0, abs(low))
 
 

@@ -15,12 +15,13 @@ SCAN, RESTART_INTERVAL, JFIF, EXIF, ADOBE = 0xDA, 0xDD, 0xE0, 0xE1, 0xEE
 END = b"\xff\xd9"
 MARKER = re.compile(rb"\xff([^\0\xff])")
 ADOBE_RGB = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
+FILLER = b"\x5a\xa5" * 64
 MAX_SEGMENTS = 4096
 MAX_SCANS = 64
 # What libjpeg says of careless encoders whose pictures are whole.
 HARMLESS = re.compile(r"Invalid SOS|JFIF revision|Adobe color|: \d extraneous bytes .* 0xd9")
-# Samples that an encoder's padding after the last one may seem to hold.
-PADDING = 32
+# Samples, or blocks, that an encoder's padding after the last one may seem to hold.
+PADDING = 2
 
 
 class Jpeg(NamedTuple):
@@ -97,7 +98,7 @@ def _decode_jpeg_ls(jpeg: Jpeg) -> Pixels:
 
 def _decode_8_bit(jpeg: Jpeg, step: int, said_to_be_rgb: bool) -> Frame:
     # Unlike Pillow, OpenCV and imagecodecs, simplejpeg passes on libjpeg's warnings of damage.
-    import simplejpeg
+    import simplejpeg  # type: ignore[import-untyped]
 
     data = jpeg.data
     if jpeg.process == PROGRESSIVE:
@@ -105,7 +106,8 @@ def _decode_8_bit(jpeg: Jpeg, step: int, said_to_be_rgb: bool) -> Frame:
         if data.count(b"\xff\xda", jpeg.scan_at, first_end) > MAX_SCANS:
             raise unsupported(f"A JPEG of more than {MAX_SCANS} scans")
     is_subsampled = set(jpeg.segments[jpeg.process][7::3]) != {0x11}
-    if said_to_be_rgb and not is_subsampled and not jpeg.segments.keys() & {JFIF, ADOBE}:
+    is_marked = JFIF in jpeg.segments or len(jpeg.segments.get(ADOBE, b"")) >= 12
+    if said_to_be_rgb and not is_subsampled and not is_marked:
         # Without a marker libjpeg would take the components for YCbCr.
         data = data[:2] + ADOBE_RGB + data[2:]
     shape = (-(-jpeg.rows // step), -(-jpeg.columns // step))
@@ -139,7 +141,7 @@ def _decode_deep(jpeg: Jpeg) -> Pixels:
 
     Out of data, libjpeg finishes the current block (in lossless coding, the row) from zero bits
     and fills the rest with mid-grey. So the extra row starts grey if the stream was short, and
-    holds detail if the stream was long. Damage nearly always makes it one or the other.
+    holds detail if the stream was long. Damage mostly makes it one or the other.
     """
     if jpeg.process == PROGRESSIVE or (jpeg.components > 1 and not jpeg.is_lossless):
         raise unsupported("Progressive or colour 12-bit JPEG")
@@ -147,28 +149,37 @@ def _decode_deep(jpeg: Jpeg) -> Pixels:
     block_rows, block_columns = -(-jpeg.rows // block), -(-jpeg.columns // block)
     samples = _decode_rows(jpeg, (block_rows + 1) * block)
     picture, extra = samples[: jpeg.rows], samples[-block:]
-    if interval := int.from_bytes(jpeg.segments.get(RESTART_INTERVAL, b"")):
-        stream = np.frombuffer(jpeg.data, np.uint8)[jpeg.scan_at : jpeg.end_at]
-        restarts = np.count_nonzero(stream[1:][stream[:-1] == 0xFF] >> 3 == 0xD0 >> 3)
-        if restarts < (block_rows * block_columns - 1) // interval:
-            raise truncated("its JPEG stream lacks restart intervals")
-        return picture
-
-    point_transform = jpeg.segments[SCAN][-1] & 15 if jpeg.is_lossless else 0
+    interval = int.from_bytes(jpeg.segments.get(RESTART_INTERVAL, b""))
     grey = 2 ** (jpeg.precision - 1)
-    if (extra == grey).all():
+    if interval or (extra == grey).all():
+        _check_markers(jpeg, (block_rows * block_columns - 1) // interval if interval else 0)
         # A picture may truly end in mid-grey; then further data changes nothing in it.
-        if not np.array_equal(picture, _decode_rows(jpeg, jpeg.rows, b"\x5a\xa5" * 64)):
+        may_be_short = not interval or (picture[-1, -1] == grey).all()
+        if may_be_short and not np.array_equal(picture, _decode_rows(jpeg, jpeg.rows, FILLER)):
             raise truncated("its JPEG stream ends early")
         return picture
     if jpeg.is_lossless:
-        differences = _undo_prediction(samples[-2:] >> point_transform, jpeg.segments[SCAN][-3])
+        predictor, _, point_transform = jpeg.segments[SCAN][-3:]
+        differences = _undo_prediction(samples[-2:] >> point_transform, predictor)
+        # The extra row may overflow its word, which leaves only the lower bits true.
+        differences %= 2 ** (8 * samples.itemsize - point_transform - 1)
         is_long = len(np.unique(differences[PADDING:])) > 1
     else:
-        is_long = bool((extra[:, 2 * PADDING :] != grey).any())
+        is_long = bool((extra[:, block * PADDING :] != grey).any())
     if is_long:
         raise damaged("its JPEG stream does not end where its picture does")
     return picture
+
+
+def _check_markers(jpeg: Jpeg, restarts: int) -> None:
+    """libjpeg takes a stray marker for the end of the data."""
+    stream = np.frombuffer(jpeg.data, np.uint8)[jpeg.scan_at : jpeg.end_at]
+    after_ff = stream[1:][stream[:-1] == 0xFF]
+    markers = after_ff[(after_ff != 0) & (after_ff != 0xFF)].astype(int)
+    # Colour may come in a scan for each component, with markers between them.
+    in_order = np.array_equal(markers[:restarts], 0xD0 + np.arange(restarts) % 8)
+    if not in_order or (jpeg.components == 1 and markers.size > restarts + bool(restarts)):
+        raise damaged("its JPEG stream has a marker missing or out of place")
 
 
 def _decode_rows(jpeg: Jpeg, rows: int, more: bytes = b"") -> Pixels:
@@ -185,5 +196,5 @@ def _undo_prediction(two_rows: Pixels, predictor: int) -> Pixels:
     above, row = np.atleast_3d(two_rows)[..., 0].astype(np.int32)
     a, b, c = row[:-1], above[1:], above[:-1]
     predictions = (a, b, c, a + b - c, a + (b - c) // 2, b + (a - c) // 2, (a + b) // 2)
-    differences: Pixels = (row[1:] - predictions[predictor - 1]).astype(two_rows.dtype)
+    differences: Pixels = row[1:] - predictions[predictor - 1]
     return differences

@@ -1,6 +1,7 @@
 """JPEG 2000 (ITU-T T.800) and its high-throughput form, HTJ2K (T.814)."""
 
 import io
+import re
 import struct
 from typing import NamedTuple
 
@@ -10,10 +11,13 @@ from cxr_triage.imaging.errors import damaged, truncated, unsupported
 from cxr_triage.imaging.frame import Frame, Pixels
 
 START, CODING_STYLE, TILE_PART, END = b"\xff\x4f\xff\x51", b"\xff\x52", b"\xff\x90", b"\xff\xd9"
+RAW_OR_HT_BLOCKS = 0x41
+SECTOR = 512
+PADDING = re.compile(rb"\0*+\xff[\x90\xd9]")
 # The decoder sets memory aside for each of these before it reads any data.
 MAX_TILES = 4096
 MAX_CODE_BLOCKS = 300_000
-MAX_LAYERS = 256
+MAX_PACKETS = 1_000_000
 MAX_SEGMENTS = 65_536
 
 
@@ -36,20 +40,29 @@ def parse_codestream(data: bytes) -> Codestream:
     right, bottom, left, top, tile_width, tile_height, tile_left, tile_top, components, depth = (
         struct.unpack_from(">8IHB", data, 8)
     )
-    rows, columns = bottom - top, right - left
+    rows, columns, precision = bottom - top, right - left, (depth & 0x7F) + 1
+    if precision > 16 or components > 3 or data[43:45] != b"\1\1":
+        raise unsupported("JPEG 2000 that is subsampled, or has over 16 bits or 3 components,")
     tiles = -((tile_left - right) // tile_width) * -((tile_top - bottom) // tile_height)
     style, tiles_found = _walk_segments(data)
     if len(tiles_found) < tiles:
         raise truncated("its JPEG 2000 stream lacks tiles")
 
-    layers, _, levels, block_width, block_height = struct.unpack_from(">H4B", style, 2)
-    precinct = style[-1] if style[0] & 1 else 0xFF
-    block_bits = min(block_width + 2, precinct & 15) + min(block_height + 2, precinct >> 4)
-    if tiles > MAX_TILES or rows * columns >> block_bits > MAX_CODE_BLOCKS or layers > MAX_LAYERS:
+    layers, _, levels, block_width, block_height, block_style = struct.unpack_from(">H5B", style, 2)
+    sizes = style[10:] if style[0] & 1 else b"\xff" * (levels + 1)
+    precincts = sum(
+        ((columns >> level + (size & 15)) + 2) * ((rows >> level + (size >> 4)) + 2)
+        for level, size in enumerate(reversed(sizes))
+    )
+    blocks = precincts + (rows * columns >> block_width + block_height + 4)
+    if tiles > MAX_TILES or blocks > MAX_CODE_BLOCKS or layers * precincts > MAX_PACKETS:
         raise unsupported("JPEG 2000 cut into so many tiles, blocks or layers")
-    precision = (depth & 0x7F) + 1
-    if precision > 16 or data[43:45] != b"\1\1":
-        raise unsupported("JPEG 2000 that is subsampled or deeper than 16 bits")
+    if not block_style & RAW_OR_HT_BLOCKS:
+        # There is no checksum. But arithmetic coding leaves no run of zeros as long as a lost
+        # disk sector, except that an empty packet may be one zero byte.
+        hole = data.find(bytes(SECTOR + layers * precincts * components), data.find(TILE_PART))
+        if hole >= 0 and not PADDING.match(data, hole):
+            raise damaged("part of its JPEG 2000 stream has been zeroed")
     is_plain = components == 1 and not (left or top)
     return Codestream(data, rows, columns, components, precision, depth > 0x7F, levels * is_plain)
 
@@ -100,9 +113,9 @@ def _decode_low_band(stream: Codestream, levels: int) -> Pixels:
             arguments = ("j2k", levels, 0, -1, len(stream.data))
             self.tile = [self.tile[0]._replace(extents=(0, 0, *self.size), args=arguments)]
 
-    samples = np.asarray(LowBand(io.BytesIO(stream.data)))
+    samples: Pixels = np.asarray(LowBand(io.BytesIO(stream.data)))
     # Pillow makes samples unsigned, and shifts them to the top of their word.
     samples = samples >> (8 * samples.itemsize - stream.precision)
     if stream.signed:
-        return (samples - 2 ** (stream.precision - 1)).view(f"i{samples.itemsize}")
+        samples = (samples - 2 ** (stream.precision - 1)).view(f"i{samples.itemsize}")
     return samples

@@ -24,7 +24,9 @@ class Lut(NamedTuple):
         # Implicit VR does not say whether the descriptor is signed (PS3.3 C.11.2.1.1).
         is_negative = self.first_input >= 2**15 and inputs.min() < 0
         first = self.first_input - 2**16 * is_negative
-        return self.entries.take(np.rint(inputs - np.float32(first)).astype(np.intp), mode="clip")
+        index = np.rint(inputs - np.float32(first)).astype(np.intp)
+        outputs: Levels = self.entries.take(index, mode="clip")
+        return outputs
 
 
 def states_its_range(attributes: Attributes, layout: Layout) -> bool:

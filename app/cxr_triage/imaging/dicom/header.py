@@ -15,7 +15,7 @@ FOR_PROCESSING_CLASSES = {f"1.2.840.10008.5.1.4.1.1.1.{kind}.1" for kind in (1, 
 # PS3.16 CID 4010, by SNOMED CT code and by the retired SNOMED RT one.
 VIEWS = {
     "AP": ("399348003", "R-10206"),
-    "PA": ("272479007", "R-10214"),
+    "PA": ("272479007", "R-10214", "R-40888"),
     "LL": ("399173006", "R-10236"),
     "RL": ("399198007", "R-10232"),
     "LATERAL": ("399067008", "R-102CD"),
@@ -27,6 +27,7 @@ def extract_header(attributes: Attributes) -> Header:
     text, code = attributes.get_text, attributes.get_code
     sop_class = text("SOPClassUID")
     studied_on = _parse_date(code("StudyDate"))
+    studied_time = _parse_time(code("StudyTime"))
     birth_date = _parse_date(code("PatientBirthDate"))
     age = _parse_age(code("PatientAge"))
     if age is None:
@@ -42,7 +43,7 @@ def extract_header(attributes: Attributes) -> Header:
         series_instance_uid=text("SeriesInstanceUID"),
         study_instance_uid=text("StudyInstanceUID"),
         accession_number=text("AccessionNumber"),
-        studied_at=studied_on and datetime.combine(studied_on, _parse_time(code("StudyTime"))),
+        studied_at=datetime.combine(studied_on, studied_time) if studied_on else None,
         patient_id=text("PatientID"),
         issuer_of_patient_id=text("IssuerOfPatientID"),
         patient_name=(text("PatientName") or "").rstrip("^= ") or None,

@@ -1,5 +1,8 @@
 """A DICOM file as a Picture."""
 
+import cv2
+import numpy as np
+
 from cxr_triage.imaging.colour import convert_to_grey
 from cxr_triage.imaging.dicom.file import parse_file
 from cxr_triage.imaging.dicom.greyscale import apply_palette, build_tone, states_its_range
@@ -32,9 +35,10 @@ def decode_dicom(data: bytes, *, reduce: bool) -> Picture:
         tone = choose_plain_tone(grey)
     else:
         grid = thin_out(grey, RANGE_GRID)
-        tone = build_tone(
-            attributes, layout, grid[~shutter(grid.shape)] if shutter else grid.ravel()
-        )
+        if shutter:
+            # With a margin, since the grid is coarse.
+            grid = grid[cv2.dilate(shutter(grid.shape).view(np.uint8), np.ones((3, 3))) == 0]
+        tone = build_tone(attributes, layout, grid.ravel())
     return Picture(
         frame._replace(samples=grey),
         tone,

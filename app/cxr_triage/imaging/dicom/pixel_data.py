@@ -16,7 +16,6 @@ from cxr_triage.imaging.errors import (
     ImageError,
     damaged,
     damaged_header,
-    failing_as,
     multi_frame,
     truncated,
     unsupported,
@@ -27,6 +26,7 @@ from cxr_triage.imaging.limits import MAX_FILE_BYTES, check_dimensions
 UNDEFINED_LENGTH = 0xFFFFFFFF
 ITEM, SEQUENCE_END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 MAX_FRAGMENTS = 200_000
+PADDING_BYTES = 128
 # For what may follow the pixels: padding, signatures and private elements.
 TRAILER_BYTES = 4 * 2**20
 CHANNELS = {
@@ -149,8 +149,8 @@ def _read_native(file: DicomFile, element: PixelElement, layout: Layout) -> Pixe
     size = rows * columns * pixel_size
     spare = element.length - size
     # Padding is harmless, but whole rows or columns to spare mean a cropped or sheared picture.
-    has_spare_lines = spare > 1 and 0 in (spare % (n * pixel_size) for n in (rows, columns))
-    if has_spare_lines or spare > max(size // 8, 1):
+    has_spare_lines = 0 in (spare % (n * pixel_size) for n in (rows, columns))
+    if spare > PADDING_BYTES and (has_spare_lines or spare > size // 8):
         raise damaged(f"its Pixel Data has {element.length:,} bytes where {size:,} are expected")
     body = file.body
     if file.syntax == syntaxes.DEFLATED and spare >= 0:
@@ -177,12 +177,16 @@ def _inflate(deflated: memoryview, size: int) -> memoryview:
     if size > MAX_FILE_BYTES:
         raise ImageError("image_too_large", "Once inflated, the file is over the size limit.")
     room = np.empty(size + TRAILER_BYTES, np.uint8)
-    with failing_as(damaged("its deflated data is cut short, corrupt or longer than it says")):
-        return memoryview(deflate_decode(deflated, raw=True, out=room.data))
+    try:
+        return memoryview(deflate_decode(deflated, raw=True, out=room.data))  # type: ignore[arg-type]
+    except RuntimeError as error:
+        if "INSUFFICIENT_SPACE" in str(error):
+            raise damaged("it inflates to far more than its header says") from None
+        raise truncated("its deflated data breaks off") from None
 
 
 def _join_fragments(items: memoryview) -> bytes:
-    fragments, at = [], 0
+    fragments, at = list[memoryview](), 0
     # A missing delimiter loses nothing: each codec checks that its own stream is whole.
     while at + 8 <= len(items) and items[at : at + 4] != SEQUENCE_END:
         tag, length = struct.unpack_from("<4sI", items, at)
