@@ -44,7 +44,8 @@ _NOT_PICTURES = {
     ".xml",
     *SPREADSHEET_SUFFIXES,
 }
-_AGE = re.compile(r">?=?\s*(\d+(?:[.,]\d+)?)\s*\+?\s*(?:([ymwd])[a-z/. ]*)?")
+_AGE = re.compile(r">?=?\s*(\d+(?:[.,]\d+)?(?:e[+-]?0?\d)?)\s*\+?\s*(?:([ymwd])[a-z/. ]*)?")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _YEARS_IN = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
 
 
@@ -146,15 +147,22 @@ def _table_rows(path: Path) -> Iterator[Row]:
 
 def _parse_row(cells: dict[str, str], folder: Path) -> Row:
     given = {name: text for name, text in cells.items() if fold(text) not in BLANKS}
-    if "path" not in given:
-        raise ManifestError("missing_path", "it names no file.")
-    label = _choose("label", cells.get("label", ""), LABEL_SPELLINGS)
+    for name in ("path", "label"):
+        if name not in given:
+            raise ManifestError(
+                f"missing_{name}", f"it has no {name}. Give one, or delete the line."
+            )
+    for name, text in given.items():
+        if _CONTROL_CHARACTER.search(text):
+            message = f"the {name} holds a line break or control character. Is a quote left open?"
+            raise ManifestError("malformed_manifest", message)
+    label = _choose("label", given["label"], LABEL_SPELLINGS)
     split, view, sex, age, lungs = map(given.get, ("split", "view", "sex", "age", "lungs"))
     return Row(
         path=_locate(given["path"], folder),
         label=label,
         split=_choose("split", split, SPLIT_SPELLINGS) if split else None,
-        source=given.get("source", DEFAULT_SOURCE),
+        source=" ".join(given.get("source", DEFAULT_SOURCE).lower().split()),
         patient=given.get("patient"),
         view=VIEW_SPELLINGS.get(fold(view), view).upper() if view else None,
         sex=_choose("sex", sex, SEX_SPELLINGS).upper() if sex else None,
@@ -172,14 +180,12 @@ def _choose(column: str, text: str, spellings: dict[str, str]) -> str:
 
 
 def _parse_age(text: str) -> float:
-    if match := _AGE.fullmatch(text.lower()):
+    if match := _AGE.fullmatch(" ".join(text.lower().split())):
         return float(match[1].replace(",", ".")) * _YEARS_IN[match[2] or "y"]
     raise ManifestError("ambiguous_age", f"the age {text[:80]!r} is not a number of years.")
 
 
 def _locate(text: str, folder: Path) -> Path:
-    if re.search(r"[\0\r\n]", text):
-        raise ManifestError("malformed_manifest", "a file name holds a control character.")
     path = folder / text.replace("\\", "/")
     windows = PureWindowsPath(text)
     if not windows.drive or path.exists():

@@ -9,10 +9,10 @@ SPLITS = ("train", "val", "calibration", "test", "external")
 
 
 def fold(text: str) -> str:
-    """Drop case, accents and what joins words. Marks that mean something stay: "COVID?", "COVID-"."""
+    """Drop case, accents and what joins words, but no mark of doubt, as in "COVID?" or "COVID-"."""
     letters = unicodedata.normalize("NFKD", text.casefold())
-    plain = re.sub("[\u0300-\u036f\u200b-\u200f\ufeff]", "", letters).strip(" \t\r\n.:")
-    return re.sub(r"(?<=\w)[\s_./\-\u2010-\u2015]+(?=\w)", "", plain)
+    plain = re.sub(r"[\s\u0300-\u036f\u200b-\u200f\ufeff]", "", letters).strip(".:")
+    return re.sub(r"(?<=\w)[_.\-\u2010-\u2015]+(?=\w)", "", plain)
 
 
 def _index(**spellings: str) -> dict[str, str]:
@@ -37,8 +37,8 @@ LABEL_SPELLINGS = _index(
     pneumonia="pna bacterialpneumonia viralpneumonia pneumoniabacterial pneumoniaviral "
     "noncovidpneumonia noncovid19pneumonia communityacquiredpneumonia",
     covid19="covid covid+ covid19+ covidpositive covid19positive covidpneumonia covid19pneumonia "
-    "pneumoniaviralcovid19 sarscov2 2019ncov",
-    other="others otherabnormality otherabnormal otherdisease nolungopacitynotnormal tuberculosis "
+    "pneumonia/viral/covid19 sarscov2 2019ncov",
+    other="others otherabnormality otherabnormal otherdisease nolungopacity/notnormal tuberculosis "
     "tb effusion pleuraleffusion pneumothorax cardiomegaly mass nodule atelectasis edema oedema "
     "emphysema fibrosis",
     child="children paediatric pediatric",
@@ -67,7 +67,8 @@ BLANKS = {
     "--",
     "?",
     "na",
-    "#na",
+    "n/a",
+    "#n/a",
     "nan",
     "none",
     "null",

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer import from_bytes
 
@@ -80,18 +81,32 @@ def _split_lines(text: str, separator: str, path: Path) -> Lines:
 def _sheets(path: Path) -> list[Lines]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    tells_merges = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(path) as book:
-            return [
-                _sheet_lines(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=tells_merges)
                 for name in book.sheet_names
+            ]
+            return [
+                _sheet_lines(
+                    sheet.to_python(skip_empty_area=False),
+                    sheet.merged_cell_ranges if tells_merges else [],
+                )
+                for sheet in sheets
             ]
     except CalamineError as error:
         message = f"{path} cannot be read as a spreadsheet: {error}."
         raise ManifestError("malformed_manifest", message) from None
 
 
-def _sheet_lines(rows: Iterable[Iterable[object]]) -> Lines:
+def _sheet_lines(
+    rows: list[list[Any]], merges: Iterable[tuple[tuple[int, int], tuple[int, int]]]
+) -> Lines:
+    # A cell merged downwards, such as a patient's beside their studies, holds for each row.
+    for (top, column), (bottom, _) in merges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
     for number, values in enumerate(rows, 1):
         # A spreadsheet holds patient 123 as 123.0.
         cells = [
@@ -102,8 +117,7 @@ def _sheet_lines(rows: Iterable[Iterable[object]]) -> Lines:
 
 
 def _column_name(title: str) -> str | None:
-    # Without a unit or remark in brackets, as in "Age (years)".
-    return COLUMN_SPELLINGS.get(fold(title.replace("(years)", "").lstrip("#")))
+    return COLUMN_SPELLINGS.get(fold(title.lower().removesuffix("(years)").lstrip("#")))
 
 
 def _skip_to_header(lines: Lines) -> list[str] | None:

@@ -1,0 +1,68 @@
+"""The report as one HTML file that needs no other."""
+
+import base64
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cxr_triage.evaluation import baselines, intervals, metrics, shortcuts, stability, targets
+from cxr_triage.evaluation.evaluate import CaseResult, Evaluation
+from cxr_triage.evaluation.manifest import Row
+from cxr_triage.evaluation.reading import read_row
+from cxr_triage.evaluation.report import plots, wording
+from cxr_triage.imaging import ImageError
+from cxr_triage.triage import CLASSES, Triage, render_overlay
+
+
+def render_page(evaluation: Evaluation, triage: Triage) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "name": wording.name,
+        "percent": wording.percent,
+        "counts": wording.counts,
+        "interval": wording.interval,
+        "goal": wording.goal,
+        "verdict": wording.verdict,
+        "tally": wording.tally,
+        "number": "{:,}".format,
+        "file_name": lambda path: Path(path).name,
+        "risk_coverage": lambda scores: _data_url(plots.plot_risk_coverage(scores), "svg+xml"),
+        "reliability": lambda bins: _data_url(plots.plot_reliability(bins), "svg+xml"),
+        "overlay": lambda case: _overlay(case, triage),
+    }
+    environment.globals |= {
+        "CLASSES": CLASSES,
+        "COVIDX_CAUTION": wording.COVIDX_CAUTION,
+        "FOLDS": shortcuts.FOLDS,
+        "MEASURES": metrics.MEASURES,
+        "PUBLISHED_ACCURACY": targets.PUBLISHED_ACCURACY,
+        "RESAMPLES": intervals.RESAMPLES,
+        "SCORES": baselines.SCORES,
+        "WAYS": stability.WAYS,
+    }
+    return environment.get_template("report.html").render(report=evaluation)
+
+
+def _overlay(case: CaseResult, triage: Triage) -> str | None:
+    # Read again, so that no picture is held while the rest are judged.
+    try:
+        radiograph = read_row(Row(Path(case.path), case.label))
+    except ImageError:
+        return None
+    assessment = triage.assess(radiograph)
+    png = render_overlay(radiograph.pixels, assessment.saliency, assessment.extent)
+    picture = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
+    jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+    return _data_url(jpeg.tobytes(), "jpeg")
+
+
+def _data_url(image: bytes, subtype: str) -> str:
+    return f"data:image/{subtype};base64,{base64.b64encode(image).decode()}"
