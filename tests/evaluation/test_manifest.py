@@ -71,6 +71,7 @@ def test_a_spreadsheet_reads_like_a_clean_csv(tmp_path):
     with pytest.raises(ManifestError, match="Patient '7' is in two splits"):
         read_manifest(tmp_path / "m.XLSX")
 
+    sheet.unmerge_cells("E4:E5")
     sheet.append([None, "c.png", 1])
     book.save(tmp_path / "m.XLSX")
     with pytest.raises(ManifestError, match="line 6: the label '1'"):
