@@ -76,6 +76,9 @@ def _write_durably(path: Path, data: bytes, incoming: Path) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
+            # Most are not read again soon: let the next file reuse the page cache that this took.
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         Path(name).replace(path)
     except BaseException:
         Path(name).unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Protocol
 
@@ -75,6 +76,7 @@ class Intake:
         self.hooks = list(hooks)
         # Decoding is what takes memory, so all doors together share one bound.
         self._decoding = threading.BoundedSemaphore(threads)
+        self._storing = ThreadPoolExecutor(threads, thread_name_prefix="store")
 
     def submit(self, data: bytes, origin: Origin) -> Receipt:
         """Judge and store a radiograph, or find the case that it already is. Thread-safe.
@@ -92,23 +94,29 @@ class Intake:
 
         with self._decoding:
             radiograph = read_radiograph(data)
+            stored = self._storing.submit(self.images.put, sha256, data)  # While the network runs.
             case = _build_case(sha256, radiograph, self.triage.assess(radiograph), origin)
-        self.images.put(sha256, data)
+        stored.result()
+        return self._record(case, data, origin)
 
+    def close(self) -> None:
+        self._storing.shutdown()
+
+    def _record(self, case: Case, data: bytes, origin: Origin) -> Receipt:
         # Comparing pixels is slow and rare, so it is done between transactions.
         same_pixels: dict[str, bool] = {}
         while True:
             with self.database.writing() as session:
                 lock(session, case.picture_sha256, case.sop_instance_uid or case.picture_sha256)
                 relatives = find_relatives(session, case)
-                known = _case_of_file(session, sha256) if relatives else None
+                known = _case_of_file(session, case.sha256) if relatives else None
                 if known and (receipt := _acknowledge_resend(session, known, origin)):
                     return receipt
                 suspects = choose_suspects(case, relatives)
                 for other in suspects:
                     is_resend = same_pixels.get(other.id) and same_patient(case, other)
                     if is_resend and (receipt := _acknowledge_resend(session, other.id, origin)):
-                        _add_original(session, other.id, sha256, len(data))
+                        _add_original(session, other.id, case.sha256, len(data))
                         return receipt
                 unseen = [other for other in suspects if other.id not in same_pixels]
                 if not unseen:

@@ -61,6 +61,7 @@ class Record:
 
     def close(self) -> None:
         self._image_threads.shutdown()
+        self.intake.close()
         self.database.close()
 
 
