@@ -43,8 +43,8 @@ def several_frames(format):
     return file.getvalue()
 
 
-def png_claiming(rows, columns):
-    data = bytearray(png_bytes(GREY))
+def png_claiming(rows, columns, pixels=GREY):
+    data = bytearray(png_bytes(pixels))
     data[16:24] = struct.pack(">II", columns, rows)
     data[29:33] = zlib.crc32(data[12:29]).to_bytes(4)
     return bytes(data)
@@ -71,6 +71,7 @@ BAD_FILES = [
     ("truncated_pixel_data", lambda: dicom_bytes(GREY, Rows=257)),
     ("damaged_pixel_data", lambda: dicom_bytes(GREY, Columns=239)),
     ("damaged_pixel_data", lambda: dicom_bytes(DEEP, BitsAllocated=8)),
+    ("damaged_pixel_data", lambda: dicom_bytes(DEEP, syntax=uid.JPEGLossless, BitsAllocated=8)),
     ("damaged_pixel_data", lambda: png_claiming(300, 240)),
     ("damaged_header", lambda: dicom_bytes(GREY, Rows=0)),
     ("damaged_header", lambda: dicom_bytes(GREY, PhotometricInterpretation=None)),
@@ -85,6 +86,7 @@ BAD_FILES = [
         lambda: dicom_bytes(GREY, syntax=uid.JPEGLSLossless).replace(b".1.2.4.80", b".1.2.4.94"),
     ),
     ("image_too_large", lambda: dicom_bytes(GREY, Rows=20000, Columns=20000)),
+    ("image_too_large", lambda: png_claiming(8000, 8000, np.dstack([GREY] * 4))),
     ("image_too_large", lambda: png_claiming(50000, 50000)),
     (
         "image_too_large",

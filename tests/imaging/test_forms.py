@@ -90,10 +90,24 @@ def test_ringing_at_white_lettering_does_not_wrap_to_black():
     assert shown(pixels, syntax=uid.HTJ2KLossless, **FULL_WINDOW)[52:69, 52:69].min() > 240
 
 
-def test_tiled_jpeg_2000_in_layers_and_boxes():
-    file = io.BytesIO()
-    Image.fromarray(GREY).save(file, "JPEG2000", tile_size=(256, 256), quality_layers=[40, 10, 1])
-    data = with_stream(lambda _: file.getvalue(), GREY, uid.JPEG2000)
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"irreversible": True, "precinct_size": (128, 128), "progression": "RPCL"},
+        {"quality_layers": [40, 10, 1], "progression": "RLCP"},
+        {"quality_layers": [40, 10, 1], "progression": "LRCP"},
+        {"precinct_size": (128, 128), "progression": "CPRL"},
+        {"tile_size": (250, 250)},
+        {"num_resolutions": 1},
+        {"plt": True},
+    ],
+)
+def test_jpeg_2000_layouts(layout, signed):
+    pixels = (GREY ^ 0x80).view(np.int8) if signed else GREY
+    stream = image_bytes(pixels.view(np.uint8), "JPEG2000", signed=signed, **layout)
+    data = with_stream(lambda _: stream, pixels, uid.JPEG2000Lossless)
     assert_same(read_radiograph(data).pixels, exact=False)
 
 

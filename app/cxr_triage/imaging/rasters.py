@@ -34,8 +34,10 @@ SIGNATURES = {
     "WebP": rb"RIFF.{4}WEBP",
 }
 EXIF_ORIENTATION = 274
+PNG_BIT_DEPTH_AT = 24
 TIFF_BITS, TIFF_PHOTOMETRIC, TIFF_PLANAR = 258, 262, 284
 TIFF_STRIP_OFFSETS, TIFF_STRIP_SIZES = 273, 279
+TIFF_TILE_WIDTH, TIFF_TILE_LENGTH = 322, 323
 
 
 def decode_raster(data: bytes, *, reduce: bool) -> Picture:
@@ -47,7 +49,7 @@ def decode_raster(data: bytes, *, reduce: bool) -> Picture:
 
         jpeg = parse_jpeg(data)
         rows, columns, exif = jpeg.rows, jpeg.columns, jpeg.exif
-        check_dimensions(rows, columns)
+        check_dimensions(rows, columns, jpeg.components * (2 if jpeg.precision > 8 else 1))
         frame = decode_jpeg(jpeg, count_halvings(rows, columns) if reduce else 0)
     else:
         _check_complete(kind, data)
@@ -87,7 +89,7 @@ def _open(kind: str, data: bytes) -> "ImageFile":
     with failing_as(damaged_header(f"the {kind.upper()} file is cut short or corrupt")):
         image: ImageFile = getattr(plugin, f"{kind}ImageFile")(file)
         size = image.size
-        check_dimensions(image.height, image.width)
+        check_dimensions(image.height, image.width, _count_pixel_bytes(image, data))
         if getattr(image, "is_animated", False):
             if kind != "Tiff":
                 raise multi_frame()
@@ -100,8 +102,17 @@ def _open(kind: str, data: bytes) -> "ImageFile":
     return image
 
 
+def _count_pixel_bytes(image: "ImageFile", data: bytes) -> int:
+    if image.mode in ("1", "L", "P", "I;16", "I;16B"):
+        return 2
+    if image.format == "PNG":
+        return len(image.getbands()) * data[PNG_BIT_DEPTH_AT] // 8
+    return max(4, sum(getattr(image, "tag_v2", {}).get(TIFF_BITS, ())) // 8)
+
+
 def _load(image: "ImageFile", data: bytes) -> Pixels:
     tags: Any = getattr(image, "tag_v2", {})
+    check_dimensions(tags.get(TIFF_TILE_LENGTH, 1), tags.get(TIFF_TILE_WIDTH, 1))
     strips = zip(tags.get(TIFF_STRIP_OFFSETS, ()), tags.get(TIFF_STRIP_SIZES, ()), strict=False)
     if any(offset + size > len(data) for offset, size in strips):
         raise truncated("the TIFF file ends early")
@@ -110,6 +121,11 @@ def _load(image: "ImageFile", data: bytes) -> Pixels:
         from imagecodecs import png_decode
 
         return png_decode(data)
+    if image.format == "WEBP":
+        # Pillow would hold three copies.
+        from imagecodecs import webp_decode
+
+        return webp_decode(data)
     if image.mode == "RGB" and 16 in tags.get(TIFF_BITS, ()) and tags.get(TIFF_PLANAR, 1) == 1:
         from imagecodecs import tiff_decode
 

@@ -75,7 +75,6 @@ def read_layout(attributes: Attributes, syntax: str) -> Layout:
     if (attributes.get_number("NumberOfFrames") or 1) > 1:
         raise multi_frame()
     rows, columns = word("Rows") or 0, word("Columns") or 0
-    check_dimensions(rows, columns)
     allocated, channels = word("BitsAllocated") or 0, word("SamplesPerPixel") or 1
     if allocated not in (8, 16):
         raise unsupported(f"An image with Bits Allocated (0028,0100) of {allocated}")
@@ -85,6 +84,7 @@ def read_layout(attributes: Attributes, syntax: str) -> Layout:
         raise damaged_header("it has no Photometric Interpretation (0028,0004)")
     if CHANNELS.get(photometric) != channels:
         raise unsupported(f"This Photometric Interpretation (0028,0004) with {channels} samples")
+    check_dimensions(rows, columns, channels * allocated // 8)
     stored = min(word("BitsStored") or allocated, allocated)
     high_bit = word("HighBit") or 0
     is_raw = syntax in syntaxes.NATIVE or syntax == syntaxes.RLE
@@ -114,6 +114,8 @@ def decode_frame(file: DicomFile, element: PixelElement, layout: Layout, halving
         frame = decode_jpeg(jpeg, 0 if layout.signed else halvings, said_to_be_rgb=is_rgb)
         is_ybr = is_ybr and jpeg.is_lossless
     samples, size = frame.samples, layout.allocated // 8
+    if samples.itemsize > size:
+        raise damaged("its compressed stream is deeper than Bits Allocated (0028,0100) says")
     is_approximate = frame.step > 1 or file.syntax in syntaxes.LOSSY
     if is_approximate and layout.signed == (samples.dtype.kind == "i"):
         # Ringing just past Bits Stored would wrap around from white to black.
