@@ -36,7 +36,7 @@ def list_stored_values(allocated: int, stored: int, shift: int = 0, signed: bool
     values = (np.arange(2**allocated) >> shift) & (2**stored - 1)
     if signed:
         values[values >= 2 ** (stored - 1)] -= 2**stored
-    levels = values.astype(np.float32)
+    levels: Levels = values.astype(np.float32)
     levels.flags.writeable = False
     return levels
 
