@@ -1,17 +1,24 @@
 """Assembles the service from its packages."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from cxr_triage import NOTICE
+from cxr_triage.accounts import routers as accounts
+from cxr_triage.batches import feature as batches
 from cxr_triage.cases import endpoints as cases
-from cxr_triage.cases.intake import Assessor, CaseHook
+from cxr_triage.cases.feature import Feature
+from cxr_triage.cases.intake import Assessor
 from cxr_triage.cases.record import Record
-from cxr_triage.cases.reviews import ReviewHook
+from cxr_triage.dashboard import feature as dashboard
+from cxr_triage.operations import feature as operations
+from cxr_triage.pacs.inbound import feature as inbound
+from cxr_triage.pacs.outbound import feature as outbound
+from cxr_triage.review import feature as review
 from cxr_triage.settings import Settings
 from cxr_triage.triage import Triage, load_bundle
 from cxr_triage.web import health
@@ -19,34 +26,43 @@ from cxr_triage.web.bodies import BodyLimits
 from cxr_triage.web.problems import add_problem_handlers
 from cxr_triage.web.requests import RequestLog
 
-ROUTERS: list[APIRouter] = [
-    cases.router,
-    health.router,
-]
-
-# Entered in this order before the first request, and left in reverse after the last.
-LIFESPANS: list[Callable[[FastAPI], AbstractAsyncContextManager[object]]] = []
+FEATURES = (review, dashboard, batches, inbound, outbound, operations)
 
 
-def open_record(settings: Settings, triage: Assessor | None = None) -> Record:
-    """The record with every package's hooks, for any process that adds cases or reviews.
+def build_features(settings: Settings) -> list[Feature]:
+    return [module.build_feature(settings) for module in FEATURES]
 
-    Hooks run in the transaction that adds the row; if one raises, nothing is recorded.
-    """
-    case_hooks: list[CaseHook] = []
-    review_hooks: list[ReviewHook] = []
-    triage = triage or Triage(load_bundle(settings.bundle))
-    return Record(settings, triage, case_hooks, review_hooks)
+
+def open_record(
+    settings: Settings, triage: Assessor | None = None, features: Sequence[Feature] | None = None
+) -> Record:
+    """The record with every feature's hooks, for any process that adds cases or reviews."""
+    features = features or build_features(settings)
+    return Record(
+        settings,
+        triage or Triage(load_bundle(settings.bundle)),
+        [hook for feature in features for hook in feature.case_hooks],
+        [hook for feature in features for hook in feature.review_hooks],
+    )
 
 
 def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     """Loads the bundle and migrates now, so that a failure of either stops the start plainly."""
-    record = open_record(settings, triage)
+    features = build_features(settings)
+    record = open_record(settings, triage, features)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing(record), ExitStack() as stack:
+            for runner in (runner for feature in features for runner in feature.runners):
+                stack.enter_context(runner(record))
+            yield
+
     app = FastAPIOffline(
         title="cxr-triage",
         version=version("cxr-triage"),
         description=NOTICE,
-        lifespan=_run_lifespans,
+        lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
@@ -59,15 +75,7 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     add_problem_handlers(app)
     app.add_middleware(BodyLimits, stall_seconds=settings.upload_stall_seconds)
     app.add_middleware(RequestLog)
-    for router in ROUTERS:
+    routers = [router for feature in features for router in feature.routers]
+    for router in (cases.router, health.router, *accounts.ROUTERS, *routers):
         app.include_router(router)
     return app
-
-
-@asynccontextmanager
-async def _run_lifespans(app: FastAPI) -> AsyncIterator[None]:
-    async with AsyncExitStack() as stack:
-        stack.callback(app.state.record.close)
-        for lifespan in LIFESPANS:
-            await stack.enter_async_context(lifespan(app))
-        yield

@@ -34,6 +34,7 @@ class Record:
         review_hooks: Sequence[ReviewHook] = (),
     ) -> None:
         threads = settings.intake_threads
+        self.settings = settings
         self.database = open_database(settings)
         self.images = ImageStore(settings)
         self.intake = Intake(self.database, self.images, triage, threads=threads, hooks=case_hooks)

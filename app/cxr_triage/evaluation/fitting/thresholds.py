@@ -1,6 +1,7 @@
 """Set the referral thresholds on a calibration set, each with the bound that it keeps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.evaluation.fitting.labelled import Labelled
 from cxr_triage.triage.bundle import Calibration
 from cxr_triage.triage.decision import CLASS_NAMES, CLASSES, Label
-from cxr_triage.triage.density import DensityFilter
+from cxr_triage.triage.density import ChestDistribution, DensityFilter
+from cxr_triage.triage.gates import frontal_chest_log_odds
 from cxr_triage.triage.referral import Thresholds, find_doubts
 from cxr_triage.triage.scores import Scaling, Scores, score_evidence
 
@@ -22,6 +24,9 @@ OTHER_AS_NORMAL_RATE = 0.03
 # Nothing less sure than this is predicted by default, however clean the calibration set.
 LEAST_CONFIDENCE = 0.85
 ERROR_BOUND_CONFIDENCE = 0.95
+# The share of calibration chests that each of the picture gate's two tests turns away.
+GATE_RATE = 0.005
+_DISEASES = ("pneumonia", "covid19")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,12 @@ class Goal:
     referral_rate: float | None = None
     error_bound: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.referral_rate is not None and self.error_bound is not None:
+            raise CxrTriageError(
+                "two_goals", "Ask for a referral rate or an error bound, not both."
+            )
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -38,9 +49,31 @@ class Gate:
     chest_distance: float
 
 
+def fit_gate(chests: Labelled, distribution: ChestDistribution) -> Gate:
+    log_odds = frontal_chest_log_odds(chests.evidence.picture_logits)
+    distances = distribution.mahalanobis(chests.evidence.picture_features)
+    return Gate(
+        frontal_chest_log_odds=max(0.0, float(np.quantile(log_odds, GATE_RATE))),
+        chest_distance=float(np.quantile(distances, 1 - GATE_RATE)),
+    )
+
+
+def require_enough(labels: Sequence[str], goal: Goal) -> None:
+    """Refuse a calibration set too small for the bound, even if it held no error."""
+    if goal.referral_rate is not None:
+        return
+    if goal.error_bound is not None:
+        count = sum(label in CLASSES for label in labels)
+        _require(count, _fewest_predictions(goal.error_bound), "chests that it can predict")
+    else:
+        count = sum(label in _DISEASES for label in labels)
+        _require(count, math.ceil(1 / MISLABEL_RATE) - 1, "diseased chests")
+
+
 def calibrate_thresholds(
     chests: Labelled, density: DensityFilter, scaling: Scaling, gate: Gate, goal: Goal
 ) -> Calibration:
+    require_enough(chests.labels.tolist(), goal)
     scores = score_evidence(chests.evidence, density, scaling)
     margin_rate = MARGIN_REFERRAL_RATE
     if goal.referral_rate is not None:
@@ -83,8 +116,7 @@ def conformal_threshold(confidences: NDArray[np.float64], rate: float) -> float:
 
 def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float], str]:
     labels = chests.labels
-    diseased = np.isin(labels, ["pneumonia", "covid19"])
-    _require(int(diseased.sum()), math.ceil(1 / MISLABEL_RATE) - 1, "diseased chests")
+    diseased = np.isin(labels, _DISEASES)
 
     # A disease's bound holds in each source, or one large hospital would hide the rest.
     by_source = [chests.sources == source for source in np.unique(chests.sources)]
@@ -127,9 +159,9 @@ def _for_error_bound(
 ) -> tuple[dict[Label, float], str]:
     """Learn-then-Test: exact binomial tests, from few predictions to many, until one fails."""
     risk = 1 - ERROR_BOUND_CONFIDENCE
-    needed = math.ceil(math.log(risk) / math.log(1 - bound))
+    needed = _fewest_predictions(bound)
     order = np.argsort(-scores.confidence)[: np.count_nonzero(scores.confidence)]
-    _require(len(order), needed, "chests that it can predict, with no error among them,")
+    _require(len(order), needed, "chests that it can predict")
 
     errors = np.cumsum((scores.leaning != chests.class_indices)[order])
     # Starting later than the least that could pass lets the first test survive an error.
@@ -156,6 +188,10 @@ def _for_error_bound(
         f"confidence, at most {bound:.1%} of predictions on chests like them are wrong "
         f"({errors[count - 1]} of {count} were)."
     )
+
+
+def _fewest_predictions(bound: float) -> int:
+    return math.ceil(math.log(1 - ERROR_BOUND_CONFIDENCE) / math.log(1 - bound))
 
 
 def _require(count: int, needed: int, what: str) -> None:

@@ -8,6 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.settings.accounts import AccountSettings
+from cxr_triage.settings.operations import OperationsSettings
+from cxr_triage.settings.pacs import PacsSettings
+from cxr_triage.settings.review import ReviewSettings
+from cxr_triage.settings.work import WorkSettings
 
 PREFIX = "CXR_TRIAGE_"
 
@@ -21,7 +26,9 @@ def _default_intake_threads() -> int:
     return min((cores or 1) + 1, 8)
 
 
-class Settings(BaseSettings):
+class Settings(
+    BaseSettings, AccountSettings, OperationsSettings, PacsSettings, ReviewSettings, WorkSettings
+):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     data_dir: Folder = Path("data")

@@ -1,0 +1,1 @@
+"""Many files at once: the API, the upload page and their background work."""

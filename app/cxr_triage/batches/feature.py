@@ -1,0 +1,6 @@
+from cxr_triage.cases.feature import Feature
+from cxr_triage.settings import Settings
+
+
+def build_feature(settings: Settings) -> Feature:
+    return Feature()

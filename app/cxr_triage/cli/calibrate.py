@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cxr_triage.cli import _fitting
+
+app = typer.Typer()
+
+
+@app.command()
+def calibrate(
+    manifests: _fitting.Manifests,
+    out: _fitting.Out = Path("calibrated-bundle"),
+    bundle: Annotated[
+        Path | None, typer.Option(help="The bundle to start from; by default the shipped one.")
+    ] = None,
+    referral_rate: _fitting.ReferralRate = None,
+    error_bound: _fitting.ErrorBound = None,
+    seed: _fitting.Seed = 0,
+) -> None:
+    """Fit centroids and thresholds to a site's labelled studies, and write a new bundle."""
+    from cxr_triage.evaluation.fitting.site import calibrate_to_site
+    from cxr_triage.evaluation.fitting.thresholds import Goal
+    from cxr_triage.triage import load_bundle
+
+    goal = Goal(referral_rate, error_bound)
+    fit = calibrate_to_site(
+        _fitting.read_manifests(manifests), load_bundle(bundle), out, goal, seed
+    )
+    if fit.turned_away:
+        typer.echo(f"Left out {fit.turned_away} pictures that a gate turned away.", err=True)
+    _fitting.report_bundle(fit.bundle, fit.unreadable)

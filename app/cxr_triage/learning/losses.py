@@ -1,0 +1,84 @@
+"""What each phase of training minimises, on one fresh batch a call."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cxr_triage.learning.batches import draw_chests, draw_wrong_pictures
+from cxr_triage.learning.corpus import Corpus
+from cxr_triage.learning.model import FEATURES, Outputs, TriageNet
+from cxr_triage.triage.network import ABNORMAL, COVID19, OPACITY
+
+WRONG_PICTURE_SHARE = 0.16
+TEACHER_SHARE = 0.7
+ROUNDING_WEIGHT = 1.0
+
+
+def run(network: TriageNet, pixels: Tensor) -> Outputs:
+    with torch.autocast("cuda", torch.bfloat16, enabled=pixels.is_cuda):
+        return Outputs(*(output.float() for output in network(pixels)))
+
+
+def lung_loss(network: TriageNet, corpus: Corpus, size: int) -> Tensor:
+    batch = draw_chests(corpus, corpus.chest_odds * corpus.has_lungs, size, painted_share=0)
+    return _mask_loss(run(network, batch.restyled).lung_logits, batch.masks)
+
+
+def teacher_loss(teacher: TriageNet, corpus: Corpus, size: int) -> Tensor:
+    """The teacher sees only the sources that teach "abnormal", so it cannot lean on the source."""
+    batch = draw_chests(corpus, corpus.chest_odds * corpus.weights[:, ABNORMAL], size)
+    outputs = run(teacher, batch.restyled)
+    stages = _stage_losses(outputs.stage_logits, batch.targets, batch.weights)
+    masks = _mask_loss(outputs.lung_logits, batch.masks)
+    return stages[ABNORMAL] + 0.3 * stages[OPACITY] + masks
+
+
+def student_loss(
+    student: TriageNet, teacher: TriageNet | None, corpus: Corpus, size: int
+) -> Tensor:
+    wrong = max(3, round(size * WRONG_PICTURE_SHARE))
+    batch = draw_chests(corpus, corpus.chest_odds, size - wrong)
+    wrong_pictures, wrong_kinds = draw_wrong_pictures(corpus, wrong)
+    outputs = run(student, torch.cat([batch.restyled, wrong_pictures]))
+    chests = Outputs(*(output[:-wrong] for output in outputs))
+
+    targets, weights = batch.targets, batch.weights
+    if teacher is not None:
+        with torch.no_grad():
+            taught = run(teacher, batch.plain).stage_logits.sigmoid()
+        blended = torch.lerp(taught, targets, weights * (1 - TEACHER_SHARE))
+        targets[:, :COVID19] = blended[:, :COVID19]
+        weights[:, ABNORMAL], weights[:, OPACITY] = 1, targets[:, ABNORMAL]
+        # A chest that looks clear could teach COVID-19 only by its source.
+        weights[:, COVID19] *= targets[:, ABNORMAL]
+
+    stages = _stage_losses(chests.stage_logits, targets, weights)
+    kinds = functional.pad(wrong_kinds, [size - wrong, 0])
+    return (
+        stages[ABNORMAL]
+        + 0.3 * stages[OPACITY]
+        + 0.5 * stages[COVID19]
+        + ROUNDING_WEIGHT * _rounding_loss(chests.features, targets)
+        + _mask_loss(chests.lung_logits, batch.masks)
+        + functional.cross_entropy(outputs.picture_logits, kinds)
+    )
+
+
+def _stage_losses(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    losses = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
+    return losses.sum(0) / weights.sum(0).clamp(min=1)
+
+
+def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    masks = functional.adaptive_avg_pool2d(masks, (logits.shape[2], logits.shape[3]))
+    losses = functional.binary_cross_entropy_with_logits(logits, masks, reduction="none")
+    # Painted opacities cover a small part of the map.
+    return losses[:, 0].mean() + 5 * losses[:, 1].mean()
+
+
+def _rounding_loss(features: Tensor, targets: Tensor) -> Tensor:
+    """Pull the features towards their class's own block of channels, which rounds the clusters."""
+    abnormal, covid19 = targets[:, ABNORMAL], targets[:, COVID19]
+    shares = torch.stack([1 - abnormal, abnormal * (1 - covid19), abnormal * covid19], dim=1)
+    centres = shares[:, torch.arange(FEATURES, device=features.device) % 3]
+    return 1 - functional.cosine_similarity(features, centres).mean()

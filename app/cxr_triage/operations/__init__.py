@@ -1,0 +1,1 @@
+"""Metrics, backups, retention and erasure."""

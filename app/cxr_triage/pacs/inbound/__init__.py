@@ -1,0 +1,1 @@
+"""Images in: STOW-RS, C-STORE, and fetching from an archive."""

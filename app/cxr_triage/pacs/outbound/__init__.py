@@ -1,0 +1,1 @@
+"""Results out: DICOM, FHIR, HL7 and webhooks."""

@@ -1,0 +1,1 @@
+"""The radiologist's worklist and viewer."""
