@@ -1,7 +1,7 @@
 import os
 import re
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
@@ -12,6 +12,7 @@ from pydicom.data import get_testdata_file
 from sqlalchemy import text
 
 from cxr_triage import service
+from cxr_triage.cases.feature import Feature
 from tests.servers import COMMAND, run_service
 
 # Every other route must refuse a request that has no credentials.
@@ -95,17 +96,17 @@ def test_readiness_follows_the_database(anonymous, record):
     assert anonymous.get("/healthz").status_code == 200
 
 
-def test_lifespans_wrap_the_serving(app, monkeypatch):
+def test_runners_wrap_the_serving(settings, triage, monkeypatch):
     steps = []
 
-    @asynccontextmanager
-    async def lifespan(app):
+    @contextmanager
+    def runner(record):
         steps.append("start")
         yield
         steps.append("stop")
 
-    monkeypatch.setattr(service, "LIFESPANS", [lifespan])
-    with TestClient(app):
+    monkeypatch.setattr(service, "build_features", lambda _: [Feature(runners=[runner])])
+    with TestClient(service.create_app(settings, triage)):
         steps.append("serve")
     assert steps == ["start", "serve", "stop"]
 
