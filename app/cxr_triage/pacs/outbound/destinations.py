@@ -7,7 +7,7 @@ import base64
 import ssl
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -21,7 +21,8 @@ from pydantic import (
     model_validator,
 )
 
-Status = Literal["preliminary", "final", "corrected"]
+from cxr_triage.cases.intake import Door
+
 DicomObject = Literal["report", "capture"]
 
 
@@ -145,6 +146,11 @@ class _Destination(Section):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
     # False sends only radiologists' verdicts.
     preliminary: bool = True
+    # A patient's CD or a folder of old studies comes by batch or upload. Its patient ids may be
+    # another hospital's, and would file a result under whoever has that id here.
+    doors: frozenset[Door] = Field(
+        default=frozenset({"api", "stow", "cstore", "fetch"}), min_length=1
+    )
     timeout_seconds: float = Field(default=30, gt=0, le=300)
 
 
@@ -169,6 +175,8 @@ class FhirDestination(_Destination, HttpPeer):
 
     kind: Literal["fhir"]
     patient_id_system: str | None = Field(default=None, pattern=r"^[a-z]+:\S+$")
+    # The Issuer of Patient ID that `patient_id_system` stands for, where images name one.
+    issuer_of_patient_id: str | None = None
     accession_system: str | None = Field(default=None, pattern=r"^[a-z]+:\S+$")
 
 
@@ -189,6 +197,7 @@ class WebhookDestination(_Destination, HttpPeer):
     secret: Annotated[SecretStr, AfterValidator(_check_webhook_secret)]
     # A chat or paging service need not learn who the patient is.
     identify_patient: bool = False
+    doors: frozenset[Door] = Field(default=frozenset(get_args(Door)), min_length=1)
 
 
 Destination = Annotated[
