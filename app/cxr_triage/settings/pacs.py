@@ -1,5 +1,7 @@
+from pathlib import Path
+
 from pydantic import BaseModel
 
 
 class PacsSettings(BaseModel):
-    pass
+    peers_file: Path | None = None
