@@ -1,51 +1,125 @@
 """Authentication and roles for HTTP routes."""
 
+import hmac
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
+from cxr_triage.accounts.cookies import SESSION, read_cookie
 from cxr_triage.accounts.keys import identify_key
 from cxr_triage.accounts.principal import Principal, Role
+from cxr_triage.accounts.sessions import csrf_token, identify_session
 from cxr_triage.database import Database
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.web.problems import PROBLEM_RESPONSES
+
+T = TypeVar("T")
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 bearer = HTTPBearer(scheme_name="API key", auto_error=False)
 
 
 async def authenticate(request: Request) -> Principal:
-    """The one place where credentials become a `Principal`."""
-    credentials = await bearer(request)
-    if credentials is None:
-        message = "Send an API key in the header Authorization: Bearer KEY."
-        raise CxrTriageError("not_authenticated", message, status=401)
+    """The one place where credentials become a `Principal`. A key comes before a cookie."""
+    if credentials := await bearer(request):
+        principal = await _look_up(request, identify_key, credentials.credentials)
+        if principal is None:
+            raise CxrTriageError("invalid_key", "The API key is unknown or revoked.", status=401)
+        request.state.csrf_token = ""
+        return principal
+    if secret := read_cookie(request, SESSION):
+        signed_in = await _look_up(request, identify_session, secret, request.app.state.settings)
+        if signed_in is None:
+            message = "Your session has ended. Sign in again."
+            raise CxrTriageError("session_ended", message, status=401)
+        request.state.signed_in = signed_in
+        request.state.csrf_token = csrf_token(secret)
+        return signed_in.principal
+    message = "Send an API key in the header Authorization: Bearer KEY, or sign in at /sign-in."
+    raise CxrTriageError("not_authenticated", message, status=401)
+
+
+async def _look_up(request: Request, identify: Callable[..., T], *arguments: object) -> T:
     database: Database = request.app.state.database
 
-    def look_up() -> Principal | None:
+    def read() -> T:
         with database.reading() as session:
-            return identify_key(session, credentials.credentials)
+            return identify(session, *arguments)
 
-    principal = await run_in_threadpool(look_up)
-    if principal is None:
-        raise CxrTriageError("invalid_key", "The API key is unknown or revoked.", status=401)
-    return principal
+    return await run_in_threadpool(read)
+
+
+async def _check_csrf(request: Request, *, in_form: bool) -> None:
+    """Browsers attach a cookie to other sites' requests too, but those cannot know the token."""
+    expected: str = request.state.csrf_token
+    if not expected or request.method in SAFE_METHODS:
+        return
+    sent: object = request.headers.get("x-csrf-token")
+    if sent is None and in_form:
+        sent = (await request.form(max_files=0)).get("csrf_token")
+    if not (isinstance(sent, str) and sent.isascii() and hmac.compare_digest(sent, expected)):
+        message = "This page was opened under an earlier sign-in. Reload it and try again."
+        raise CxrTriageError("invalid_csrf_token", message, status=403)
+
+
+def wants_page(request: Request) -> bool:
+    """Whether a browser will show the answer. Scripts and programs get problem documents."""
+    return "text/html" in request.headers.get("accept", "")
 
 
 class GuardedRoute(APIRoute):
     """Authenticates first. A dependency would not do: FastAPI reads the body before those."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
         async def authenticate_then_handle(request: Request) -> Response:
             request.state.principal = await authenticate(request)
+            await _check_csrf(request, in_form=False)
             return await handle(request)
 
         return authenticate_then_handle
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+
+        async def authenticate_then_show(request: Request) -> Response:
+            try:
+                principal = await authenticate(request)
+            except CxrTriageError as error:
+                if error.status != 401 or not wants_page(request):
+                    raise
+                return _send_to_sign_in(request)
+            request.state.principal = principal
+            if principal.role == Role.INTEGRATION:
+                message = "An integration key is for the API, and opens no pages."
+                raise CxrTriageError("forbidden", message, status=403)
+            await _check_csrf(request, in_form=True)
+            return await handle(request)
+
+        return authenticate_then_show
+
+
+def _send_to_sign_in(request: Request) -> Response:
+    if request.method != "GET":
+        return RedirectResponse("/sign-in", 303)
+    wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
+    return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
+
+
+def page_router(prefix: str = "", **options: Any) -> APIRouter:
+    """As `guarded_router`, for pages: outside OpenAPI, and a signed-out browser goes to sign in."""
+    return APIRouter(prefix=prefix, route_class=PageRoute, include_in_schema=False, **options)
 
 
 def guarded_router(prefix: str = "", **options: Any) -> APIRouter:

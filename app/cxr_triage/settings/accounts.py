@@ -1,5 +1,52 @@
-from pydantic import BaseModel
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+
+def _origin(url: str) -> str:
+    parsed = HttpUrl(url)
+    if parsed.path != "/" or parsed.query or parsed.fragment or parsed.username:
+        raise ValueError("give a scheme, host and port alone, such as https://cxr.example.org")
+    return str(parsed).rstrip("/")
+
+
+def require_tls(url: str) -> str:
+    """Secrets and signing keys cross a network only under TLS."""
+    if HttpUrl(url).scheme != "https" and urlsplit(url).hostname not in LOOPBACK_HOSTS:
+        raise ValueError("it must start with https://, unless it is on this machine")
+    return url
 
 
 class AccountSettings(BaseModel):
-    pass
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    session_idle_minutes: float = Field(default=30, ge=1, le=43_200)
+    session_max_hours: float = Field(default=12, ge=0.1, le=720)
+
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid profile email"
+    oidc_role_claim: str = "groups"
+    oidc_admins: str = ""
+    oidc_radiologists: str = ""
+    # Last, since its check reads the fields above.
+    oidc_issuer: Annotated[str, AfterValidator(require_tls)] | None = None
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _check_complete(cls, issuer: str | None, info: ValidationInfo) -> str | None:
+        for names in (["public_url"], ["oidc_client_id"], ["oidc_admins", "oidc_radiologists"]):
+            if issuer and not any(info.data.get(name) for name in names):
+                needed = " or ".join(f"CXR_TRIAGE_{name.upper()}" for name in names)
+                raise ValueError(f"single sign-on also needs {needed}")
+        return issuer
