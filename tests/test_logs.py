@@ -1,5 +1,8 @@
+import errno
 import json
 import logging
+import sys
+import threading
 import warnings
 
 import pytest
@@ -14,6 +17,13 @@ NAME = "Lovelace"
 @pytest.fixture
 def read_log(capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
+    for owner, name in [
+        (logging, "raiseExceptions"),
+        (sys, "excepthook"),
+        (sys, "unraisablehook"),
+        (threading, "excepthook"),
+    ]:
+        monkeypatch.setattr(owner, name, getattr(owner, name))
 
     def read(action):
         configure_logs("debug")
@@ -62,3 +72,33 @@ def test_other_libraries_cannot_quote_a_header(read_log):
 
     events = [line["event"] for line in read_log(complain)]
     assert events == ["library_message", "Crashed", "library_message"]
+
+
+def test_threads_the_queue_and_broken_formats_cannot_quote_one_either(read_log):
+    def crash():
+        thread = threading.Thread(target=int, args=[NAME])
+        thread.start()
+        thread.join()
+        logging.getLogger("dbos").error("Step failed: %s", NAME)
+        logging.getLogger("a_library").error("Number %d", NAME)
+        sys.excepthook(ValueError, ValueError(NAME), None)
+
+    events = [line["event"] for line in read_log(crash)]
+    assert events == ["thread_crashed", "library_message", "crashed"]
+
+
+def test_a_method_is_not_logged_as_sent(anonymous, read_log):
+    (line,) = read_log(lambda: anonymous.request(NAME, "/healthz"))
+    assert (line["method"], line["status"]) == ("other", 405)
+
+
+def test_a_log_on_a_full_disk_fails_no_request(client, read_log, monkeypatch):
+    def refuse(text):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def send():
+        with monkeypatch.context() as patch:
+            patch.setattr(sys.stderr, "write", refuse)
+            assert client.post("/api/v1/cases", content=dicom_bytes()).status_code == 201
+
+    assert read_log(send) == []

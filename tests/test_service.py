@@ -16,7 +16,14 @@ from cxr_triage.cases.feature import Feature
 from tests.servers import COMMAND, run_service
 
 # Every other route must refuse a request that has no credentials.
-PUBLIC_PATHS = {"/healthz", "/readyz", "/docs", "/docs/oauth2-redirect", "/openapi.json"}
+PUBLIC_PATHS = {
+    "/static/{package}/{path:path}",
+    "/healthz",
+    "/readyz",
+    "/docs",
+    "/docs/oauth2-redirect",
+    "/openapi.json",
+}
 
 
 def test_every_route_needs_credentials(app, anonymous):

@@ -1,1 +1,1 @@
-"""Metrics, backups, retention and erasure."""
+"""Running the service: its server, metrics, backups, retention and erasure."""

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.settings.accounts import AccountSettings
+from cxr_triage.settings.dashboard import DashboardSettings
 from cxr_triage.settings.operations import OperationsSettings
 from cxr_triage.settings.pacs import PacsSettings
 from cxr_triage.settings.review import ReviewSettings
@@ -27,7 +28,13 @@ def _default_intake_threads() -> int:
 
 
 class Settings(
-    BaseSettings, AccountSettings, OperationsSettings, PacsSettings, ReviewSettings, WorkSettings
+    BaseSettings,
+    AccountSettings,
+    DashboardSettings,
+    OperationsSettings,
+    PacsSettings,
+    ReviewSettings,
+    WorkSettings,
 ):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 

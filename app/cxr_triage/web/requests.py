@@ -1,9 +1,11 @@
-"""Around every request: one log line, safe response headers, and an answer to any crash."""
+"""Around every request: one log line, metrics, safe response headers, and an answer to any crash."""
 
 import secrets
 import time
+from http import HTTPMethod
 
 import structlog
+from prometheus_client import Counter, Histogram
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,6 +14,17 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.web.problems import problem_response
 
 DEFAULT_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+HTTPS_HEADERS = {**DEFAULT_HEADERS, "Strict-Transport-Security": "max-age=31536000"}
+
+REQUESTS = Counter(
+    "cxr_triage_http_requests", "Requests to this process.", ["method", "route", "status"]
+)
+SECONDS = Histogram(
+    "cxr_triage_http_request_duration_seconds",
+    "From a request's headers to the end of its answer.",
+    ["method", "route"],
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
+)
 
 log = structlog.get_logger()
 
@@ -27,6 +40,7 @@ class RequestLog:
         started = time.perf_counter()
         request_id = secrets.token_hex(8)
         state = scope.setdefault("state", {})
+        defaults = HTTPS_HEADERS if scope["scheme"] == "https" else DEFAULT_HEADERS
         status = None
 
         async def send_with_headers(message: Message) -> None:
@@ -34,7 +48,7 @@ class RequestLog:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
-                for name, value in {**DEFAULT_HEADERS, "X-Request-Id": request_id}.items():
+                for name, value in {**defaults, "X-Request-Id": request_id}.items():
                     headers.setdefault(name, value)
             await send(message)
 
@@ -51,13 +65,21 @@ class RequestLog:
                 error = CxrTriageError("internal_error", message, status=500)
                 await problem_response(error)(scope, receive, send_with_headers)
             finally:
-                log.info(
-                    "request",
-                    method=scope["method"],
-                    # The route's template: a path or query as sent may hold patient data.
-                    route=getattr(scope.get("route"), "path", None),
-                    status=status,
-                    code=state.get("error_code"),
-                    actor=getattr(state.get("principal"), "actor", None),
-                    ms=round((time.perf_counter() - started) * 1000, 1),
-                )
+                _report(scope, status, time.perf_counter() - started)
+
+
+def _report(scope: Scope, status: int | None, seconds: float) -> None:
+    # Nothing as the client wrote it: that may hold patient data, and has no bound as a label.
+    method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+    route = getattr(scope.get("route"), "path", None)
+    REQUESTS.labels(method, route or "none", status or "none").inc()
+    SECONDS.labels(method, route or "none").observe(seconds)
+    log.info(
+        "request",
+        method=method,
+        route=route,
+        status=status,
+        code=scope["state"].get("error_code"),
+        actor=getattr(scope["state"].get("principal"), "actor", None),
+        ms=round(seconds * 1000, 1),
+    )
