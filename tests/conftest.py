@@ -13,7 +13,9 @@ from cxr_triage.accounts.principal import Role
 from cxr_triage.database import open_database
 from cxr_triage.service import create_app
 from cxr_triage.settings import PREFIX, Settings
+from cxr_triage.work import run_worker
 from tests.doubles import ScriptedTriage
+from tests.jobs import wait_for_jobs
 from tests.servers import run_postgresql
 
 # A developer's own settings must never point a test at real data.
@@ -48,7 +50,7 @@ def database_url(request):
 
 @pytest.fixture
 def settings(tmp_path, database_url):
-    return Settings(data_dir=tmp_path / "data", database_url=database_url)
+    return Settings(data_dir=tmp_path / "data", database_url=database_url, serve_runs_jobs=False)
 
 
 @pytest.fixture
@@ -72,6 +74,17 @@ def app(settings, triage):
 @pytest.fixture
 def record(app):
     return app.state.record
+
+
+@pytest.fixture
+def finish_work(record):
+    """`finish_work()` runs a real worker until no job is left; see `wait_for_jobs` for options."""
+
+    def finish(**options):
+        with run_worker(record):
+            wait_for_jobs(record.database, **options)
+
+    return finish
 
 
 @pytest.fixture

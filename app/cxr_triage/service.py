@@ -25,6 +25,7 @@ from cxr_triage.web import health
 from cxr_triage.web.bodies import BodyLimits
 from cxr_triage.web.problems import add_problem_handlers
 from cxr_triage.web.requests import RequestLog
+from cxr_triage.work import prepare_store, run_worker
 
 FEATURES = (review, dashboard, batches, inbound, outbound, operations)
 
@@ -38,12 +39,14 @@ def open_record(
 ) -> Record:
     """The record with every feature's hooks, for any process that adds cases or reviews."""
     features = features or build_features(settings)
-    return Record(
+    record = Record(
         settings,
         triage or Triage(load_bundle(settings.bundle)),
         [hook for feature in features for hook in feature.case_hooks],
         [hook for feature in features for hook in feature.review_hooks],
     )
+    prepare_store(record.database)
+    return record
 
 
 def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
@@ -54,6 +57,8 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with closing(record), ExitStack() as stack:
+            if settings.serve_runs_jobs:
+                stack.enter_context(run_worker(record))
             for runner in (runner for feature in features for runner in feature.runners):
                 stack.enter_context(runner(record))
             yield
