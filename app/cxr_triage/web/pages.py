@@ -26,7 +26,7 @@ PAGE_HEADERS = {
 _READERS = ("radiologist", "admin")
 NAVIGATION = (
     ("Worklist", "/worklist", _READERS),
-    ("Upload", "/upload", (*_READERS, "integration")),
+    ("Upload", "/upload", _READERS),
     ("Dashboard", "/dashboard", _READERS),
     ("Deliveries", "/deliveries", ("admin",)),
     ("Users and keys", "/admin/users", ("admin",)),

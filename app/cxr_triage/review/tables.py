@@ -1,0 +1,47 @@
+from datetime import datetime
+
+from sqlalchemy import Index, LargeBinary
+from sqlalchemy.orm import Mapped, mapped_column
+
+from cxr_triage.cases.tables import case_reference
+from cxr_triage.cases.worklist import WorklistEntry
+from cxr_triage.database import Base
+
+__all__ = ["BlindReader", "Claim", "SearchTerm", "Thumbnail", "WorklistEntry"]
+
+
+class Claim(Base):
+    """A reader has this case open or, if not `opened`, has loaded it to read next."""
+
+    __tablename__ = "claims"
+
+    case_id: Mapped[str] = mapped_column(case_reference(), primary_key=True)
+    actor: Mapped[str]
+    opened: Mapped[bool]
+    expires_at: Mapped[datetime]
+
+
+class BlindReader(Base):
+    """A reader who has blind mode on. The service keeps it, so that it can withhold the data."""
+
+    __tablename__ = "blind_readers"
+
+    actor: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SearchTerm(Base):
+    """Something that a case can be found by. Each term's cases lie in order of arrival."""
+
+    __tablename__ = "search_terms"
+    __table_args__ = (Index(None, "case_id", "term"), {"sqlite_with_rowid": False})
+
+    term: Mapped[bytes] = mapped_column(LargeBinary, primary_key=True)
+    received_at: Mapped[datetime] = mapped_column(primary_key=True)
+    case_id: Mapped[str] = mapped_column(case_reference(), primary_key=True)
+
+
+class Thumbnail(Base):
+    __tablename__ = "thumbnails"
+
+    case_id: Mapped[str] = mapped_column(case_reference(), primary_key=True)
+    jpeg: Mapped[bytes] = mapped_column(LargeBinary)
