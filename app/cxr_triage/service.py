@@ -9,6 +9,7 @@ from fastapi_offline import FastAPIOffline
 
 from cxr_triage import NOTICE
 from cxr_triage.accounts import routers as accounts
+from cxr_triage.accounts.headers import SecurityHeaders
 from cxr_triage.batches import feature as batches
 from cxr_triage.cases import endpoints as cases
 from cxr_triage.cases.feature import Feature
@@ -80,6 +81,7 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     add_problem_handlers(app)
     app.add_middleware(BodyLimits, stall_seconds=settings.upload_stall_seconds)
     app.add_middleware(RequestLog)
+    app.add_middleware(SecurityHeaders)
     routers = [router for feature in features for router in feature.routers]
     for router in (cases.router, health.router, *accounts.ROUTERS, *routers):
         app.include_router(router)

@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Protocol
 
@@ -22,6 +23,7 @@ from cxr_triage.cases.conflicts import (
     same_patient,
 )
 from cxr_triage.cases.images import ImageStore
+from cxr_triage.cases.precedence import Precedence
 from cxr_triage.cases.tables import Case, Original
 from cxr_triage.database import Database, StoreUnavailableError, lock, now
 from cxr_triage.errors import CxrTriageError
@@ -77,12 +79,21 @@ class Intake:
         # Decoding is what takes memory, so all doors together share one bound.
         self._decoding = threading.BoundedSemaphore(threads)
         self._storing = ThreadPoolExecutor(threads, thread_name_prefix="store")
+        self._precedence = Precedence(threads)
+
+    def giving_way(self) -> AbstractContextManager[None]:
+        """Bulk work reads and submits each file inside this, so that single cases go first."""
+        return self._precedence.giving_way()
 
     def submit(self, data: bytes, origin: Origin) -> Receipt:
         """Judge and store a radiograph, or find the case that it already is. Thread-safe.
 
         When this returns, the original, the case and whatever the hooks wrote are all durable.
         """
+        with self._precedence.submitting():
+            return self._submit(data, origin)
+
+    def _submit(self, data: bytes, origin: Origin) -> Receipt:
         sha256 = hashlib.sha256(data).hexdigest()
         with self.database.reading() as session:
             known = _case_of_file(session, sha256)
@@ -166,7 +177,7 @@ def _add_original(session: Session, case_id: str, sha256: str, size: int) -> Non
 
 
 def _actor(origin: Origin) -> str:
-    return origin.actor or f"{origin.door}:{_storable(origin.sender)}"
+    return origin.actor or f"{origin.door}:{storable(origin.sender)}"
 
 
 def _build_case(
@@ -174,7 +185,7 @@ def _build_case(
 ) -> Case:
     header = radiograph.header
     facts = {
-        name: _storable(getattr(header, name)) for name in header.__slots__ if hasattr(Case, name)
+        name: storable(getattr(header, name)) for name in header.__slots__ if hasattr(Case, name)
     }
     facts["studied_at"] = header.studied_at and header.studied_at.replace(tzinfo=None)
     decision = asdict(assessment.decision)
@@ -182,8 +193,8 @@ def _build_case(
     return Case(
         id=str(uuid.uuid4()),
         door=origin.door,
-        sender=_storable(origin.sender) or "unknown",
-        file_name=_storable(origin.file_name),
+        sender=storable(origin.sender) or "unknown",
+        file_name=storable(origin.file_name),
         sha256=sha256,
         picture_sha256=hashlib.sha256(radiograph.pixels.tobytes()).hexdigest(),
         media_type=radiograph.media_type,
@@ -196,7 +207,7 @@ def _build_case(
     )
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     """Text that either database accepts, since an odd header must not cost a case."""
     if isinstance(value, str):
         return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value[:MAX_TEXT_LENGTH]) or None
