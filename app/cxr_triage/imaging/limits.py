@@ -12,8 +12,8 @@ MAX_DECODED_BYTES = 150 * 2**20
 MAX_HEADER_READS = 50_000
 
 
-def check_file_size(data: bytes) -> None:
-    if len(data) > MAX_FILE_BYTES:
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
         message = f"The file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB."
         raise ImageError("file_too_large", message, status=413)
 

@@ -1,6 +1,8 @@
 """Bytes to a radiograph. The format is told by content, and its libraries load on first use."""
 
 import re
+import stat
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,20 @@ def read_radiograph(data: bytes) -> Radiograph:
         return _decode(data, reduce=True).render()
 
 
+def read_file(path: Path) -> Radiograph:
+    """As `read_radiograph`. A file past the size limit is refused unread."""
+    try:
+        status = path.stat()
+        # A pipe or a device could block, or never end.
+        if not stat.S_ISREG(status.st_mode):
+            raise ImageError("unreadable_file", "It is not an ordinary file.")
+        check_file_size(status.st_size)
+        data = path.read_bytes()
+    except OSError as error:
+        raise ImageError("unreadable_file", f"The file cannot be read: {error.strerror}.") from None
+    return read_radiograph(data)
+
+
 def read_full_depth(data: bytes) -> FullDepth:
     """The picture in 16 bits at full size, for a viewer. Raises ImageError."""
     with failing_as(damaged("it could not be decoded")), np.errstate(all="ignore"):
@@ -31,7 +47,7 @@ def read_header(data: bytes) -> Header:
 
     Raises ImageError where a DICOM header cannot be parsed.
     """
-    check_file_size(data)
+    check_file_size(len(data))
     if not _is_dicom(data):
         return Header()
     from cxr_triage.imaging.dicom.file import parse_file
@@ -48,7 +64,7 @@ def _is_dicom(data: bytes) -> bool:
 def _decode(data: bytes, *, reduce: bool) -> Picture:
     if not data:
         raise ImageError("empty_file", "The file is empty.")
-    check_file_size(data)
+    check_file_size(len(data))
     if not _is_dicom(data):
         return decode_raster(data, reduce=reduce)
     from cxr_triage.imaging.dicom.image import decode_dicom

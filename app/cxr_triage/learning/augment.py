@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cxr_triage.learning.fields import blur, chance, coordinates, smooth_noise, sometimes, uniform
+from cxr_triage.learning.fields import blur, chance, coordinates, uniform
 from cxr_triage.triage.preprocessing import INPUT_SIZE
 
 
@@ -48,13 +48,18 @@ def reframe(pixels: Tensor, masks: Tensor, zoom: float = 1) -> tuple[Tensor, Ten
 
 def reprocess(pixels: Tensor) -> Tensor:
     """Render each picture as another detector, post-processing and export might."""
-    pixels = sometimes(0.8, _rebalance_detail(pixels), pixels)
-    pixels = sometimes(0.25, _equalise_locally(pixels), pixels)
-    pixels = sometimes(0.3, _borrow_histogram(pixels), pixels)
-    pixels = sometimes(0.8, _bend_tones(pixels), pixels)
-    grain = torch.lerp(torch.randn_like(pixels), smooth_noise(pixels, 0.8), uniform(pixels, 0, 1))
-    pixels = sometimes(0.4, pixels + grain * uniform(pixels, 0, 0.025), pixels)
-    return sometimes(0.25, _compress(pixels), pixels).clamp(0, 1)
+    pixels = pixels.clone()
+    for share, change in (
+        (0.8, _rebalance_detail),
+        (0.25, _equalise_locally),
+        (0.3, _borrow_histogram),
+        (0.8, _bend_tones),
+        (0.4, _add_grain),
+        (0.25, _compress),
+    ):
+        chosen = torch.randperm(len(pixels), device=pixels.device)[: math.ceil(share * len(pixels))]
+        pixels[chosen] = change(pixels[chosen])
+    return pixels.clamp_(0, 1)
 
 
 def mark(pixels: Tensor, marks: Tensor) -> Tensor:
@@ -92,8 +97,10 @@ def _equalise_locally(pixels: Tensor) -> Tensor:
 def _borrow_histogram(pixels: Tensor) -> Tensor:
     """Move each picture's grey levels towards those of its neighbour in the batch."""
     levels = pixels[:, 0, ::4, ::4].flatten(1).sort().values
-    ranks = torch.searchsorted(levels, pixels.flatten(1)).clamp(max=levels.shape[1] - 1)
-    borrowed = levels.roll(1, 0).gather(1, ranks).view_as(pixels)
+    greys = torch.linspace(0, 1, 1024, device=pixels.device).repeat(len(pixels), 1)
+    ranks = torch.searchsorted(levels, greys).clamp(max=levels.shape[1] - 1)
+    curves = levels.roll(1, 0).gather(1, ranks)
+    borrowed = curves.gather(1, (pixels.flatten(1) * 1023).long()).view_as(pixels)
     return torch.lerp(pixels, borrowed, uniform(pixels, 0.2, 0.8))
 
 
@@ -107,6 +114,12 @@ def _bend_tones(pixels: Tensor) -> Tensor:
     pixels = pixels + x * uniform(pixels, -0.05, 0.05) + y * uniform(pixels, -0.06, 0.06)
     low, high = uniform(pixels, -0.2, 0.1), uniform(pixels, 0.85, 1.2)
     return ((pixels - low) / (high - low)).clamp(0, 1)
+
+
+def _add_grain(pixels: Tensor) -> Tensor:
+    noise = torch.randn_like(pixels)
+    grain = torch.lerp(noise, 3 * blur(noise, 0.8), uniform(pixels, 0, 1))
+    return pixels + grain * uniform(pixels, 0, 0.025)
 
 
 @cache

@@ -9,9 +9,9 @@ from cxr_triage.learning.augment import mark, reframe, reprocess
 from cxr_triage.learning.corpus import Corpus
 from cxr_triage.learning.opacities import paint_opacities
 from cxr_triage.learning.wrong_pictures import spoil_chests, vary_wrong_pictures
-from cxr_triage.triage.network import ABNORMAL, COVID19, OPACITY
+from cxr_triage.triage.network import ABNORMAL
 
-PAINTED_SHARE = 0.1
+PAINTED_SHARE = 0.12
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,14 @@ def draw_chests(
 ) -> ChestBatch:
     painted = round(size * painted_share)
     rows = _draw(odds, size)
-    rows[:painted] = _draw(odds * corpus.is_normal, painted)
+    rows[:painted] = _draw(corpus.canvas_odds * (odds > 0), painted)
     pixels, lungs = corpus.chests[rows] / 255, corpus.lungs[rows] / 255
     targets, weights = corpus.targets[rows], corpus.weights[rows]
     opacities = torch.zeros_like(lungs)
     if painted:
         pixels[:painted], opacities[:painted] = paint_opacities(pixels[:painted], lungs[:painted])
-        targets[:painted, ABNORMAL], targets[:painted, COVID19] = 1, 0
-        weights[:painted] = 1
-        weights[:painted, OPACITY] = 0
+        targets[:painted] = 0
+        targets[:painted, ABNORMAL] = weights[:painted] = 1
     plain, masks = reframe(pixels, torch.cat([lungs, opacities], dim=1))
     return ChestBatch(plain, mark(reprocess(plain), corpus.marks), masks, targets, weights)
 

@@ -52,7 +52,8 @@ class Corpus:
     # (chests, stages): the answer, and its weight in the loss.
     targets: Tensor
     weights: Tensor
-    is_normal: Tensor
+    # The odds of being drawn to have an opacity painted in; 0 unless the lungs are clear.
+    canvas_odds: Tensor
     chest_odds: Tensor
     wrong_pictures: Tensor
     wrong_kinds: Tensor
@@ -68,6 +69,7 @@ def build_corpus(
     rows = [example.row for example in chests]
     targets, weights = stage_targets(rows, noisy_sources)
     trust = np.array([NOISY_WEIGHT if row.source in noisy_sources else 1 for row in rows])
+    odds = trust * _balance([(row.source, row.label) for row in rows], 0.5)
 
     rng = np.random.default_rng(seed)
     count = min(DRAWINGS, len(chests))
@@ -85,8 +87,8 @@ def build_corpus(
         has_lungs=tensor([example.lungs is not None for example in chests]),
         targets=tensor(targets),
         weights=tensor(weights),
-        is_normal=tensor([row.label == "normal" for row in rows]),
-        chest_odds=tensor(trust * _balance([(row.source, row.label) for row in rows], 0.5)),
+        canvas_odds=tensor(odds * [row.label == "normal" for row in rows]),
+        chest_odds=tensor(odds),
         wrong_pictures=tensor([example.framed for example in wrong] + drawn)[:, None],
         wrong_kinds=tensor([PICTURE_KINDS.index(kind) for kind in kinds]),
         wrong_odds=tensor(_balance(groups, 0.75)),

@@ -6,17 +6,13 @@ from torch.nn import functional
 
 from cxr_triage.learning.batches import draw_chests, draw_wrong_pictures
 from cxr_triage.learning.corpus import Corpus
+from cxr_triage.learning.devices import run
 from cxr_triage.learning.model import FEATURES, Outputs, TriageNet
 from cxr_triage.triage.network import ABNORMAL, COVID19, OPACITY
 
 WRONG_PICTURE_SHARE = 0.16
 TEACHER_SHARE = 0.7
 ROUNDING_WEIGHT = 1.0
-
-
-def run(network: TriageNet, pixels: Tensor) -> Outputs:
-    with torch.autocast("cuda", torch.bfloat16, enabled=pixels.is_cuda):
-        return Outputs(*(output.float() for output in network(pixels)))
 
 
 def lung_loss(network: TriageNet, corpus: Corpus, size: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Train the three networks in turn: one that finds lungs, a teacher, and the one that is served."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,16 +11,20 @@ from torch.nn import functional
 
 from cxr_triage.learning import losses
 from cxr_triage.learning.corpus import Corpus
+from cxr_triage.learning.devices import place, run
 from cxr_triage.learning.model import TriageNet
 from cxr_triage.learning.optimise import optimise
 from cxr_triage.learning.recipe import Recipe
 from cxr_triage.triage.bundle import WEIGHTS, Bundle, load_bundle
+from cxr_triage.triage.network import ABNORMAL
 from cxr_triage.triage.preprocessing import INPUT_SIZE
 
 STUDENT = "student.safetensors"
-LEARNING_RATE = 1e-3
-# Transformers, and networks that already read chests, lose what they know at a higher rate.
-GENTLE_LEARNING_RATE = 4e-5
+TEACHER = "teacher.safetensors"
+# For a batch of 32.
+LEARNING_RATE, TRANSFORMER_LEARNING_RATE = 6e-4, 2e-5
+# For a network that already reads chests.
+ONWARD_RATE_SHARE = 0.6
 
 
 def load_network(backbone: str, weights: Path) -> TriageNet:
@@ -32,33 +37,29 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
     """Leaves `STUDENT` in `run_dir`. A phase whose weights are already there is not run again."""
     device, size = corpus.chests.device, recipe.batch_size
 
-    def place(network: TriageNet) -> TriageNet:
-        return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
     def phase(
         file: str,
         backbone: str,
         steps: int,
         loss: Callable[[TriageNet], Tensor],
-        start: Bundle | None = None,
+        start: Path | None = None,
     ) -> TriageNet:
         if not (run_dir / file).exists():
             torch.manual_seed(recipe.seed)
-            network = place(
-                load_network(backbone, start.folder / WEIGHTS)
-                if start
-                else TriageNet(backbone, pretrained=True)
+            network = (
+                load_network(backbone, start) if start else TriageNet(backbone, pretrained=True)
             )
-            gentle = start or backbone.startswith("vit")
+            place(network, device)
+            rate = TRANSFORMER_LEARNING_RATE if backbone.startswith("vit") else LEARNING_RATE
             optimise(
                 network,
                 lambda: loss(network),
                 steps=steps,
-                learning_rate=GENTLE_LEARNING_RATE if gentle else LEARNING_RATE,
+                learning_rate=rate * math.sqrt(size / 32) * (ONWARD_RATE_SHARE if start else 1),
                 seed=recipe.seed,
                 result=run_dir / file,
             )
-        return place(load_network(backbone, run_dir / file))
+        return place(load_network(backbone, run_dir / file), device)
 
     if corpus.has_lungs.any() and parent is None:
         segmenter = phase(
@@ -69,23 +70,26 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
         )
     else:
         known = parent or load_bundle()
-        segmenter = place(load_network(known.provenance.backbone, known.folder / WEIGHTS))
+        segmenter = place(load_network(known.provenance.backbone, known.folder / WEIGHTS), device)
     _outline_lungs(segmenter, corpus)
 
-    teacher = None
+    teacher, start = None, parent and parent.folder / WEIGHTS
     if recipe.teacher_steps:
         teacher = phase(
-            "teacher.safetensors",
+            TEACHER,
             recipe.teacher,
             recipe.teacher_steps,
-            lambda network: losses.teacher_loss(network, corpus, size // 2),
+            lambda network: losses.teacher_loss(network, corpus, size),
         )
+        _find_canvases(teacher, corpus)
+        if start is None and recipe.teacher == recipe.backbone:
+            start = run_dir / TEACHER
     phase(
         STUDENT,
         recipe.backbone,
         recipe.steps,
         lambda network: losses.student_loss(network, teacher, corpus, size),
-        start=parent,
+        start,
     )
 
 
@@ -93,5 +97,17 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
 def _outline_lungs(segmenter: TriageNet, corpus: Corpus) -> None:
     """Give every chest a mask from one network, so that its style cannot tell the source."""
     for chests, lungs in zip(corpus.chests.split(64), corpus.lungs.split(64), strict=True):
-        logits = losses.run(segmenter, chests / 255).lung_logits[:, :1]
+        logits = run(segmenter, chests / 255).lung_logits[:, :1]
         lungs[:] = functional.interpolate(logits, INPUT_SIZE, mode="bilinear").sigmoid() * 255
+
+
+@torch.no_grad()
+def _find_canvases(teacher: TriageNet, corpus: Corpus) -> None:
+    """Paint as often into the clear-looking chests of the other sources, whatever their label.
+
+    These are nearly the only chests from COVID-19 collections that show some other disease.
+    """
+    logits = [run(teacher, chests / 255).stage_logits for chests in corpus.chests.split(64)]
+    foreign = corpus.weights[:, ABNORMAL] == 0
+    canvases = foreign & (torch.cat(logits)[:, ABNORMAL] < 0)
+    corpus.canvas_odds[canvases] = corpus.canvas_odds.sum() / canvases.sum().clamp(min=100)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 from rich.console import Console
 from rich.progress import track
 
@@ -27,6 +26,7 @@ from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, assign_splits, sum
 from cxr_triage.evaluation.reading import map_radiographs
 from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.learning.corpus import Example, build_corpus
+from cxr_triage.learning.devices import choose_device
 from cxr_triage.learning.export import export_onnx
 from cxr_triage.learning.phases import STUDENT, load_network, train_networks
 from cxr_triage.learning.recipe import Recipe
@@ -57,9 +57,8 @@ def train_bundle(
     _claim_run_dir(run_dir, read.results, recipe, parent)
 
     if not (run_dir / STUDENT).exists():
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         training = [example for example in read.results if example.row.split == "train"]
-        corpus = build_corpus(training, recipe.noisy_sources, recipe.seed, device)
+        corpus = build_corpus(training, recipe.noisy_sources, recipe.seed, choose_device())
         train_networks(corpus, recipe, parent, run_dir)
 
     student = load_network(recipe.backbone, run_dir / STUDENT)

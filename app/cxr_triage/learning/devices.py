@@ -1,0 +1,35 @@
+"""Run a network for training as fast as the machine allows."""
+
+import torch
+from torch import Tensor, nn
+
+from cxr_triage.learning.model import Outputs, TriageNet
+
+_CPU_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def choose_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def place(network: TriageNet, device: torch.device) -> TriageNet:
+    if device.type == "cpu":
+        for layer in network.modules():
+            is_depthwise = type(layer) is nn.Conv2d and layer.groups > 1
+            if is_depthwise and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+                layer.__class__ = _Float32Conv2d
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def run(network: TriageNet, pixels: Tensor) -> Outputs:
+    quick = pixels.is_cuda or _CPU_HAS_BFLOAT16
+    with torch.autocast(pixels.device.type, torch.bfloat16, enabled=quick):
+        return Outputs(*(output.float() for output in network(pixels)))
+
+
+class _Float32Conv2d(nn.Conv2d):
+    """For shapes whose bfloat16 gradient has no fast kernel on a CPU, and would take most of a step."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
