@@ -24,7 +24,8 @@ class Orthanc:
     api: httpx2.Client
     url: str
     dicom_port: int
-    ae_title: str = "ORTHANC"
+    ae_title: str
+    pid: int
 
     @property
     def dicomweb_url(self):
@@ -83,7 +84,7 @@ def run_orthanc(*, callers=("CXR_TRIAGE",), **configuration):
         ):
             try:
                 _wait_until_serving(process, api, log)
-                yield Orthanc(api, url, settings["DicomPort"], settings["DicomAet"])
+                yield Orthanc(api, url, settings["DicomPort"], settings["DicomAet"], process.pid)
             finally:
                 process.kill()
 

@@ -13,7 +13,7 @@ from pydicom import config, uid
 from sqlalchemy import Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cxr_triage.cases.intake import MAX_TEXT_LENGTH, Intake, Origin, Receipt
+from cxr_triage.cases.intake import Intake, Origin, Receipt, storable
 from cxr_triage.database import Base, Serial, now
 from cxr_triage.imaging import ImageError
 from cxr_triage.imaging.dicom.file import parse_file
@@ -46,7 +46,7 @@ _OTHER_MODALITIES = _OTHER_PROJECTIONS | {
     *("PT", "RF", "RTIMAGE", "SEG", "SM", "US", "XA", "XC"),
 }
 # A DICOMDIR gives its class only in the file's meta information, as (0002,0002).
-_DIRECTORY = re.compile(rb"\x02\0\x02\0UI\x14\0" + re.escape(b"1.2.840.10008.1.3.10"))
+_DIRECTORY = b"\x02\0\x02\0UI\x14\0" + uid.MediaStorageDirectoryStorage.encode()
 _MANUFACTURER_TAG = 0x00080070
 
 
@@ -86,19 +86,11 @@ def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Ski
         try:
             return intake.submit(data, origin)
         except ImageError as error:
-            # In a radiograph's own class these are faults, which the sender must hear of.
-            claims_radiograph = kind.sop_class in RADIOGRAPH_CLASSES or not kind.sop_class
-            if claims_radiograph:
-                raise
-            if error.code == "no_pixel_data" and not _is_image_class(kind.sop_class):
-                reason = "not_an_image"
-            elif error.code == "multi_frame" and kind.modality not in _RADIOGRAPHY:
-                reason = "other_modality"
-            else:
+            if (reason := _explain_failure(kind, error.code)) is None:
                 raise
     skipped = Skipped(
         door=origin.door,
-        sender=origin.sender[:MAX_TEXT_LENGTH],
+        sender=storable(origin.sender) or "unknown",
         reason=reason,
         # Only what has the right form: a damaged header could put anything in these elements.
         sop_class_uid=kind.sop_class if re.fullmatch(r"[0-9.]{3,64}", kind.sop_class) else None,
@@ -112,7 +104,7 @@ def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Ski
 def _read_kind(data: bytes) -> _Kind:
     if not _is_dicom(data):
         return _Kind()
-    if _DIRECTORY.search(data, 0, 256):
+    if _DIRECTORY in data[:256]:
         return _Kind(uid.MediaStorageDirectoryStorage)
     try:
         # No further, since a long report or an enhanced CT has more header than `imaging` reads.
@@ -139,6 +131,15 @@ def _find_reason(kind: _Kind) -> SkipReason | None:
         return "not_an_image"
     # Fluoroscopy rooms take plain chest films too, and store them in their own class.
     return None if kind.modality in _RADIOGRAPHY else "other_modality"
+
+
+def _explain_failure(kind: _Kind, code: str) -> SkipReason | None:
+    """Of what may be a radiograph, a failure is a fault that its sender must hear of."""
+    if kind.sop_class in ("", *RADIOGRAPH_CLASSES) or kind.modality in _RADIOGRAPHY:
+        return None
+    if code == "no_pixel_data" and not _is_image_class(kind.sop_class):
+        return "not_an_image"
+    return "other_modality" if code == "multi_frame" else None
 
 
 def _name_class(sop_class: str) -> str:

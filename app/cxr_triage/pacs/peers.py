@@ -60,6 +60,7 @@ class Listener(Section):
     host: IPvAnyAddress = IPv4Address("127.0.0.1")
     port: int = Field(default=11112, ge=1, le=65535)
     max_associations: int = Field(default=16, ge=1, le=256)
+    idle_seconds: float = Field(default=120, gt=0, le=86_400)
     tls: ServerTls | None = None
 
 
