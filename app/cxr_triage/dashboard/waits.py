@@ -1,0 +1,41 @@
+"""How long referred cases wait for their first verdict."""
+
+from itertools import accumulate, zip_longest
+
+from pydantic import BaseModel, Field
+
+from cxr_triage.dashboard.marks import WAIT_MINUTES
+
+
+class WaitBand(BaseModel):
+    over_minutes: int
+    up_to_minutes: int | None = Field(description="Null for the last band.")
+    cases: int
+
+
+class Waits(BaseModel):
+    referred: int
+    unread: int = Field(description="In no band. Includes cases erased before any verdict.")
+    median: WaitBand | None = Field(description="The band that holds it.")
+    percentile_90: WaitBand | None
+    bands: list[WaitBand]
+
+
+def measure_waits(referred: int, counts: list[int]) -> Waits:
+    bands = [
+        WaitBand(over_minutes=over, up_to_minutes=up_to, cases=cases or 0)
+        for over, up_to, cases in zip_longest((0, *WAIT_MINUTES), WAIT_MINUTES, counts)
+    ]
+    read = sum(counts)
+
+    def percentile(percent: int) -> WaitBand | None:
+        so_far = zip(bands, accumulate(counts), strict=False)
+        return next((band for band, n in so_far if n and 100 * n >= percent * read), None)
+
+    return Waits(
+        referred=referred,
+        unread=referred - read,
+        median=percentile(50),
+        percentile_90=percentile(90),
+        bands=bands,
+    )
