@@ -21,8 +21,8 @@ class Volume(BaseModel):
 
 
 def measure_volume(period: Period, by_door: Counts) -> Volume:
-    columns = zip_longest(OUTCOMES, *by_door.values(), fillvalue=0)
-    outcomes = {outcome: sum(counts) for outcome, *counts in columns}
+    columns = zip_longest([0] * len(OUTCOMES), *by_door.values(), fillvalue=0)
+    outcomes = dict(zip(OUTCOMES, map(sum, columns), strict=True))
     cases = sum(outcomes.values())
     return Volume(
         first=period.first,
