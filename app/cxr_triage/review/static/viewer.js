@@ -1,0 +1,236 @@
+// The reading session: opening a case, keeping its claim, the verdict, and on to the next.
+
+import { api } from "/static/web/api.js";
+import { element, fill } from "/static/web/dom.js";
+import { button, current, imageActions, imageKey, showImages, toggleComparison } from "./lightbox.js";
+import { showPanel } from "./panel.js";
+import { loadPixels } from "./pixels.js";
+import * as say from "./wording.js";
+
+const CLAIM_MS = 1000 * document.querySelector('meta[name="claim-seconds"]').content;
+const HOLD_EVERY_MS = Math.min(10_000, CLAIM_MS / 3);
+
+const $ = (id) => document.getElementById(id);
+const form = $("verdict");
+const fields = form.elements;
+
+let shown = null;
+let lastSaved = null;
+let busy = false;
+let lastHeld = Date.now();
+let lastInput = 0;
+const skipped = new Set();
+
+const myReview = () => shown.reviews.findLast((review) => review.mine && review.standing);
+const advances = () => Boolean(shown.waiting) && !myReview();
+const post = (path, json) => api(`/reading/${path}`, { json: { skip: [...skipped].slice(-1000), ...json } });
+const release = (id) => api(`/reading/cases/${id}/release`, { method: "POST", keepalive: true }).catch(() => {});
+
+function warn(message, action, name) {
+  fill($("problem"), message, action && element("button", { type: "button", class: "small", "data-action": action }, name));
+}
+
+function showNoCase(title, advice) {
+  showCase(null);
+  fill($("no-case").querySelector("h1"), title);
+  fill($("no-case").querySelector("p"), advice);
+  $("no-case").querySelector("a").focus();
+}
+
+/** `keepDraft` leaves what the reader has chosen and typed, when the same case is loaded again. */
+function showCase(next, { keepDraft = false } = {}) {
+  if (shown && shown.id !== next?.id && shown.id !== lastSaved) release(shown.id);
+  shown = next;
+  $("reading").hidden = !next;
+  $("no-case").hidden = Boolean(next);
+  showImages(next).then(prefetch);
+  if (!next) return;
+  history.replaceState(null, "", `/cases/${next.id}`);
+  showPanel(next);
+  button("blind").ariaPressed = next.blind_mode;
+  const mine = myReview();
+  fill($("verdict-title"), mine ? "Amend your verdict" : "Your verdict");
+  fill($("save").firstChild, mine ? "Save amendment" : advances() ? "Save and next" : "Save");
+  warn(next.claimed_by && `${next.claimed_by} is reading this case.`, next.claimed_by && "takeOver", "Take over");
+  if (keepDraft) return;
+  form.reset();
+  if (mine) {
+    fields.label.value = mine.label;
+    fields.note.value = mine.note ?? "";
+    fields.second_opinion.checked = mine.second_opinion;
+    for (const box of fields.follow_up) box.checked = box.value === mine.follow_up;
+  }
+  form.dataset.clean = JSON.stringify(readForm());
+  document.querySelector(".details").scrollTop = 0;
+  current.root.focus({ focusVisible: false });
+}
+
+function showNext(next) {
+  if (next) return showCase(next);
+  const rest = skipped.size ? "Any that remain are ones you skipped, or are for other readers." : "Any that remain are for other readers.";
+  showNoCase("No more cases for you", `${rest} New ones appear on the worklist as they arrive.`);
+}
+
+function prefetch() {
+  if (shown?.next_id) loadPixels(shown.next_id);
+}
+
+function readForm() {
+  const data = new FormData(form);
+  return {
+    label: data.get("label"),
+    note: data.get("note").trim() || null,
+    follow_up: data.get("follow_up"),
+    second_opinion: data.has("second_opinion"),
+  };
+}
+
+const hasUnsavedNote = () => Boolean(shown) && readForm().note !== JSON.parse(form.dataset.clean).note;
+const mayLeave = () => !hasUnsavedNote() || confirm("Leave this case without saving your note?");
+
+/** One step at a time, so that a second key press cannot land on the next patient. */
+async function step(work) {
+  if (busy) return;
+  busy = true;
+  try {
+    await work();
+  } catch (error) {
+    if (!error.code) throw error;
+    if (shown) warn(error.message);
+    else showNoCase("This case did not open", error.message);
+  } finally {
+    busy = false;
+  }
+}
+
+async function reopen(options) {
+  showCase(await post(`cases/${shown.id}/open`, options), { keepDraft: true });
+}
+
+async function reopenChanged() {
+  await reopen();
+  warn("This case was reviewed while you read it. Nothing of yours is lost: save again if you still want to add it.");
+}
+
+async function save() {
+  const review = readForm();
+  const mine = myReview();
+  if (!review.label) return warn("Choose a verdict first: keys 1 to 5.");
+  if (current.root.dataset.shown !== shown.id && review.label !== "unreadable") {
+    return warn("Wait for the radiograph. If it does not load, skip the case or mark it unreadable.");
+  }
+  if (mine && JSON.stringify(review) === form.dataset.clean) return warn("Nothing has changed since your verdict.");
+  let answer;
+  try {
+    const verdict = { review: { ...review, amends: mine?.id }, revision: shown.revision, advance: advances() };
+    answer = await post(`cases/${shown.id}/verdict`, verdict);
+  } catch (error) {
+    if (error.code === "case_changed") return reopenChanged();
+    if (error.code === "case_claimed") return warn(error.message, "takeOver", "Take over");
+    throw error;
+  }
+  const { saved } = answer;
+  lastSaved = saved.id;
+  showNext(answer.case);
+  fill(
+    $("saved"),
+    element("span", { class: "truncate" }, `Saved for ${say.nameOf(saved)}`),
+    say.labelBadge(review.label),
+    element("span", { class: "muted" }, `Model · ${say.spellResult(saved.result)}`),
+    element("button", { class: "quiet small", "data-action": "amend", "aria-keyshortcuts": "U" }, "Amend", element("kbd", { "aria-hidden": "true" }, "U")),
+  );
+}
+
+/** The claim is renewed only while someone is at the screen, so one left open lapses. */
+async function hold() {
+  if (!shown || busy || lastInput < lastHeld) return;
+  lastHeld = Date.now();
+  const before = shown;
+  const held = await post(`cases/${before.id}/hold`).catch(() => null); // Saving would tell of a fault.
+  if (!held || shown !== before) return;
+  if (held.revision !== shown.revision) return step(reopenChanged);
+  if (held.claimed_by !== shown.claimed_by || held.blind_mode !== shown.blind_mode) return step(reopen);
+  if (held.next_id !== shown.next_id) {
+    shown.next_id = held.next_id;
+    prefetch();
+  }
+}
+
+const actions = {
+  ...imageActions,
+  help: () => $("help").showModal(),
+  takeOver: () => step(() => reopen({ take_over: true })),
+  amend: () => mayLeave() && step(async () => showCase(await post(`cases/${lastSaved}/open`))),
+  skip: () =>
+    mayLeave() &&
+    step(async () => {
+      // A case that was only looked up, or already read, is not being passed over.
+      if (shown.waiting) skipped.add(shown.id);
+      showNext(await post("next"));
+    }),
+  blind: () =>
+    step(async () => {
+      await api("/reading/blind-mode", { json: { on: !shown.blind_mode } });
+      await reopen();
+    }),
+};
+
+function findKeyAction(event) {
+  const { target } = event;
+  if (target === fields.note) {
+    if (event.key === "Escape") return () => current.root.focus();
+    return event.key === "Enter" && (event.ctrlKey || event.metaKey) && (() => step(save));
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey) return null;
+  // By position, since on some keyboards the digits need Shift; but there "-" is on one of them.
+  const key = (event.key !== "-" && event.code.match(/^Digit(\d)$/)?.[1]) || event.key.toUpperCase();
+  const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
+  if (key === "Q") return () => location.assign("/worklist");
+  if (!shown && key !== "U") return null;
+  if (control) {
+    return () => {
+      if (event.repeat || busy) return;
+      control.click();
+      // So that Enter saves, and does not press whichever button was clicked last.
+      if (form.contains(control) && target.matches("button, a")) current.root.focus({ focusVisible: false });
+    };
+  }
+  if (key === "M") return () => fields.note.focus();
+  if (key === "ENTER") return !target.matches("button, a") && (() => event.repeat || step(save));
+  const ownsArrows = key.startsWith("ARROW") && target.matches("input, .details");
+  return !ownsArrows && imageKey(event);
+}
+
+document.addEventListener("keydown", (event) => {
+  const action = !document.querySelector("dialog[open]") && findKeyAction(event);
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
+document.addEventListener("click", ({ target, detail }) => {
+  const { action, prior } = target.closest("[data-action], [data-prior]")?.dataset ?? {};
+  if (!action && !prior) return;
+  // After a mouse click, the keys should still reach the image and the verdict.
+  if (detail) (document.querySelector(".pane.active") ?? current.root).focus({ focusVisible: false });
+  if (prior) toggleComparison(shown.priors.find(({ id }) => id === prior));
+  else actions[action]();
+});
+form.addEventListener("change", ({ target }) => {
+  // A review holds one follow-up.
+  if (target.name === "follow_up") for (const box of fields.follow_up) box.checked &&= box === target;
+});
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  step(save);
+});
+for (const type of ["keydown", "pointermove", "wheel"]) {
+  addEventListener(type, () => (lastInput = Date.now()), { passive: true });
+}
+addEventListener("beforeunload", (event) => hasUnsavedNote() && event.preventDefault());
+addEventListener("pagehide", () => shown && release(shown.id));
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+setInterval(hold, HOLD_EVERY_MS);
+
+fill($("saved"), element("span", { class: "hint" }, "Press 1 to 5, then Enter. Press ? for every key."));
+const caseId = location.pathname.split("/").at(-1);
+step(async () => showNext(await post(caseId === "next" ? "next" : `cases/${caseId}/open`)));
