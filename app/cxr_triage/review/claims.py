@@ -17,7 +17,7 @@ from cxr_triage.review.tables import Claim
 def find_holders(session: Session) -> dict[str, str]:
     """Who has each claimed case open. There are about as many claims as readers at work."""
     held = select(Claim.case_id, Claim.actor).where(Claim.opened, Claim.expires_at > now())
-    return {case_id: actor for case_id, actor in session.execute(held)}
+    return dict(session.execute(held).all())
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Claims:
     def reserve_next(self, skip: Collection[str], blind_mode: bool) -> str | None:
         """The case to read next. Others pass it by, unless it is the most urgent one left."""
         claims = select(Claim.case_id, Claim.opened).where(Claim.actor != self.actor)
-        others = {case_id: opened for case_id, opened in self.session.execute(claims)}
+        others = dict(self.session.execute(claims).all())
         entry = WorklistEntry
         waiting = self.session.execute(
             select(entry.case_id, entry.priority)

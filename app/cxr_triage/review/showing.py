@@ -1,4 +1,4 @@
-"""Cases as one reader may see them. All that the pages learn of a case is made, and audited, here."""
+"""Cases as one reader may see them. What the pages learn of a case is made and audited here."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
