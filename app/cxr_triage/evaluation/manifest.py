@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
+from cxr_triage.evaluation.records import SPREADSHEET_SUFFIXES, ManifestError, read_records
 from cxr_triage.evaluation.spellings import (
     BLANKS,
     CHEST_LABELS,
@@ -18,7 +19,6 @@ from cxr_triage.evaluation.spellings import (
     WRONG_PICTURE_LABELS,
     fold,
 )
-from cxr_triage.evaluation.tables import SPREADSHEET_SUFFIXES, ManifestError, read_records
 
 __all__ = [
     "CHEST_LABELS",

@@ -9,10 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cxr_triage.evaluation import baselines, intervals, metrics, shortcuts, stability, targets
 from cxr_triage.evaluation.evaluate import CaseResult, Evaluation
-from cxr_triage.evaluation.manifest import Row
-from cxr_triage.evaluation.reading import read_row
 from cxr_triage.evaluation.report import plots, wording
-from cxr_triage.imaging import ImageError
+from cxr_triage.imaging import ImageError, read_file
 from cxr_triage.triage import CLASSES, Triage, render_overlay
 
 
@@ -54,7 +52,7 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
 def _overlay(case: CaseResult, triage: Triage) -> str | None:
     # Read again, so that no picture is held while the rest are judged.
     try:
-        radiograph = read_row(Row(Path(case.path), case.label))
+        radiograph = read_file(Path(case.path))
     except ImageError:
         return None
     assessment = triage.assess(radiograph)
