@@ -29,6 +29,7 @@ def serve(
     tune_allocator()  # Before any library starts a thread.
 
     from cxr_triage.accounts.keys import create_first_key
+    from cxr_triage.accounts.links import create_first_link
     from cxr_triage.logs import configure_logs
     from cxr_triage.operations.server import listen, load_tls, local_url, run_server
     from cxr_triage.service import create_app
@@ -42,25 +43,31 @@ def serve(
     def welcome() -> None:
         if not (tls or ip_address(listener.getsockname()[0]).is_loopback):
             typer.echo(UNENCRYPTED)
+        url = settings.public_url or local_url(listener, tls)
         with service.state.database.writing() as session:
             key = create_first_key(session, actor="service")
-        typer.echo(_welcome(local_url(listener, tls), settings.data_dir, key))
+            link = create_first_link(session, url)
+        typer.echo(_welcome(url, settings.data_dir, link, key))
 
     with listen(host, port) as listener:
         service = create_app(settings)
         run_server(service, listener, tls, welcome)
 
 
-def _welcome(url: str, data_dir: Path, key: str | None) -> str:
+def _welcome(url: str, data_dir: Path, link: str | None, key: str | None) -> str:
     # As it was started, since `make run` does not put the command on the PATH.
     started_as_module = sys.argv[0].endswith(".py")
     program = [sys.executable, "-m", "cxr_triage"] if started_as_module else sys.argv[:1]
+    if link:
+        about_pages = f"Open this one-time link to create the first admin account:\n  {link}"
+    else:
+        about_pages = f"Sign in at {url}/sign-in"
     if key:
         about_key = f"Your admin key, shown only this once:\n  {key}"
     else:
         about_key = f"To get a key:\n  {shlex.join(program)} keys create NAME --role admin"
     return (
         f"\ncxr-triage is serving on {url} (API docs: {url}/docs)\n"
-        f"Its data is in {data_dir}\n\n{about_key}\n\nTo send a radiograph:\n"
+        f"Its data is in {data_dir}\n\n{about_pages}\n\n{about_key}\n\nTo send a radiograph:\n"
         f'  curl -H "Authorization: Bearer {key or "KEY"}" -F file=@chest.dcm {url}/api/v1/cases\n'
     )
