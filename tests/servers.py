@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +14,11 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
+from tests.jobs import wait_until
+
 COMMAND = [sys.executable, "-m", "cxr_triage"]
+
+every_store = pytest.mark.parametrize("image_store_url", ["folder", "s3"], indirect=True)
 
 
 def free_port():
@@ -26,14 +29,6 @@ def free_port():
 def require_program(name):
     """Its path. Skips the test, by the program's name, where it is not installed."""
     return shutil.which(name) or pytest.skip(f"`{name}` is not installed")
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"Not so after {seconds} seconds."
-        time.sleep(0.05)
-    return result
 
 
 def answers(url, **options):
@@ -64,7 +59,11 @@ class Cluster:
 
     def stop(self):
         """As a crash would: the next start recovers from the write-ahead log."""
-        self._run("pg_ctl", "stop", "--mode=immediate")
+        if self.is_running():
+            self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def is_running(self):
+        return Path(self.folder, "data/postmaster.pid").exists()
 
     def _run(self, program, *arguments):
         command = [self.initdb.with_name(program), "-D", f"{self.folder}/data", *arguments]

@@ -78,6 +78,7 @@ class StoreUnavailableError(CxrTriageError):
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _choose_url(settings)
+        self.name = str(self.url.set(query={}))  # Without its password.
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         try:
             self.engine = sa.create_engine(
@@ -165,17 +166,40 @@ class Database:
 def open_database(settings: Settings) -> Database:
     """Connect, and bring the schema up to date."""
     database = Database(settings)
-    try:
+    with naming_failure(database):
         database.migrate()
+    return database
+
+
+def open_existing_database(settings: Settings) -> Database:
+    """For commands to which a mistyped setting must not look like an empty record."""
+    database = Database(settings)
+    with naming_failure(database):
+        if not database.is_sqlite or Path(str(database.url.database)).exists():
+            with database.reading() as session:
+                if sa.inspect(session.connection()).has_table("alembic_version"):
+                    return database
+    database.close()
+    raise CxrTriageError(
+        "no_database",
+        f"There is no record in {database.name}. Give this command the service's "
+        "CXR_TRIAGE_DATA_DIR or CXR_TRIAGE_DATABASE_URL.",
+    )
+
+
+@contextmanager
+def naming_failure(database: Database) -> Iterator[None]:
+    """For a first connection, whose failure an operator needs the driver's own words to mend."""
+    try:
+        yield
     except (StoreUnavailableError, sa.exc.DatabaseError, OSError) as error:
         database.close()
         cause = error.__cause__ if isinstance(error, StoreUnavailableError) else error
         raise StoreUnavailableError(
             "database_unavailable",
-            f"Cannot open the database {database.url.set(query={})}: "
+            f"Cannot open the database {database.name}: "
             f"{str(getattr(cause, 'orig', cause)).splitlines()[0]}",
         ) from None
-    return database
 
 
 def alembic_config(connection: sa.Connection) -> Config:
