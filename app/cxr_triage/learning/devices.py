@@ -5,8 +5,6 @@ from torch import Tensor, nn
 
 from cxr_triage.learning.model import Outputs, TriageNet
 
-_CPU_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
 
 def choose_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -22,13 +20,13 @@ def place(network: TriageNet, device: torch.device) -> TriageNet:
 
 
 def run(network: TriageNet, pixels: Tensor) -> Outputs:
-    quick = pixels.is_cuda or _CPU_HAS_BFLOAT16
+    quick = pixels.is_cuda or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     with torch.autocast(pixels.device.type, torch.bfloat16, enabled=quick):
         return Outputs(*(output.float() for output in network(pixels)))
 
 
 class _Float32Conv2d(nn.Conv2d):
-    """For shapes whose bfloat16 gradient has no fast kernel on a CPU, and would take most of a step."""
+    """For shapes whose bfloat16 gradient has no fast kernel on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False):

@@ -98,7 +98,10 @@ def _check_splits(rows: Sequence[Row], goal: Goal) -> None:
     for split in SPLIT_SHARES:
         for label in CLASSES:
             if not counts[split, label]:
-                message = f"The {split} split has no readable {label} radiograph; training needs all three classes in each of {', '.join(SPLIT_SHARES)}."
+                message = (
+                    f"The {split} split has no readable {label} radiograph; training needs all "
+                    f"three classes in each of {', '.join(SPLIT_SHARES)}."
+                )
                 raise CxrTriageError("missing_class", message)
     require_enough([row.label for row in rows if row.split == "calibration"], goal)
 

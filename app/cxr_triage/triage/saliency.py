@@ -41,7 +41,7 @@ def render_heat_map(
 
 
 def colour_heat_map(heat: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """Colours (BGR) and their opacity. Inferno's lightness rises steadily, whatever hues one sees."""
+    """BGR colours and their opacity. Inferno's lightness rises, whatever hues one sees."""
     colours = np.asarray(cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO))
     return colours, heat * np.float32(_PEAK_OPACITY / 255)
 

@@ -1,4 +1,4 @@
-"""Fit a bundle's centroids and thresholds to one site. The network and its gates stay as they are."""
+"""Fit a bundle's centroids and thresholds to one site. The network and its gates stay."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,12 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.evaluation.fitting.density import move_centroids
 from cxr_triage.evaluation.fitting.labelled import Labelled
 from cxr_triage.evaluation.fitting.scaling import fit_scaling
-from cxr_triage.evaluation.fitting.thresholds import Gate, Goal, calibrate_thresholds
+from cxr_triage.evaluation.fitting.thresholds import (
+    CALIBRATION_SHARE,
+    Gate,
+    Goal,
+    calibrate_thresholds,
+)
 from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, assign_splits, summarise
 from cxr_triage.evaluation.reading import map_radiographs
 from cxr_triage.imaging import ImageError, Radiograph
@@ -18,8 +23,7 @@ from cxr_triage.triage import Bundle, Triage
 from cxr_triage.triage.bundle import NETWORK, WEIGHTS, require_new_folder, save_bundle
 from cxr_triage.triage.network import Evidence
 
-# Thresholds keep their bound only on chests that nothing else was fitted to.
-SPLIT_SHARES = {"train": 0.3, "calibration": 0.7}
+SPLIT_SHARES = {"train": 1 - CALIBRATION_SHARE, "calibration": CALIBRATION_SHARE}
 MIN_CHESTS_FOR_CENTROID = 20
 
 

@@ -26,6 +26,8 @@ LEAST_CONFIDENCE = 0.85
 ERROR_BOUND_CONFIDENCE = 0.95
 # The share of calibration chests that each of the picture gate's two tests turns away.
 GATE_RATE = 0.005
+# Of a site's chests. Thresholds keep their bound only on those that nothing else was fitted to.
+CALIBRATION_SHARE = 0.7
 _DISEASES = ("pneumonia", "covid19")
 
 
@@ -198,5 +200,7 @@ def _require(count: int, needed: int, what: str) -> None:
     if count < needed:
         raise CxrTriageError(
             "too_few_cases",
-            f"This bound needs at least {needed} {what} in the calibration split, which has {count}.",
+            f"This bound needs at least {needed} {what} in the calibration split, which has "
+            f"{count}. That is about {math.ceil(needed / CALIBRATION_SHARE)} in a site's manifest "
+            "without splits. With fewer, ask for a referral rate or a looser error bound.",
         )

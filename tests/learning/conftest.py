@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("timm", reason="training tests need the `train` extra")
