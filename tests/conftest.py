@@ -50,7 +50,9 @@ def database_url(request):
 
 @pytest.fixture
 def settings(tmp_path, database_url):
-    return Settings(data_dir=tmp_path / "data", database_url=database_url, serve_runs_jobs=False)
+    return Settings(
+        data_dir=tmp_path / "data", database_url=database_url, serve_runs_jobs=False, blind_share=0
+    )
 
 
 @pytest.fixture

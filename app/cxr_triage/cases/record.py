@@ -21,6 +21,9 @@ from cxr_triage.settings import Settings
 from cxr_triage.triage import render_overlay
 from cxr_triage.web.bodies import UploadSlots
 
+# Each holds a few megabytes, and its list of files.
+BATCH_UPLOADS = 8
+
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
@@ -40,6 +43,7 @@ class Record:
         self.intake = Intake(self.database, self.images, triage, threads=threads, hooks=case_hooks)
         self.reviews = Reviews(review_hooks)
         self.upload_slots = UploadSlots(2 * threads, settings.max_waiting_uploads)
+        self.batch_slots = UploadSlots(BATCH_UPLOADS, settings.max_waiting_uploads)
         self._image_threads = ThreadPoolExecutor(threads, thread_name_prefix="image")
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:

@@ -1,0 +1,93 @@
+"""Streaming a request's body into an `Upload`.
+
+Starlette's parser holds every file of a form open until the last has arrived.
+"""
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from cxr_triage.batches.upload import ADVICE, Upload
+from cxr_triage.errors import CxrTriageError
+from cxr_triage.web.bodies import allow_body
+
+HANDOVER_BYTES = 2**20
+
+
+async def receive(request: Request, upload: Upload) -> None:
+    allow_body(request, upload.max_bytes)
+    media_type, options = parse_options_header(request.headers.get("content-type"))
+    try:
+        is_form = media_type.lower() == b"multipart/form-data"
+        body = _Form(upload, options.get(b"boundary", b"")) if is_form else _Raw(upload)
+        pending = bytearray()
+        async for chunk in request.stream():
+            pending += chunk
+            if len(pending) >= HANDOVER_BYTES:
+                await run_in_threadpool(body.write, bytes(pending))
+                pending.clear()
+        await run_in_threadpool(body.write, bytes(pending))
+        await run_in_threadpool(body.close)
+    except FormParserError:
+        message = f"The form is malformed or cut short. {ADVICE}"
+        raise CxrTriageError("invalid_form", message, status=400) from None
+
+
+class _Raw:
+    def __init__(self, upload: Upload) -> None:
+        upload.begin_file(None)
+        self.write, self.close = upload.write, upload.end_file
+
+
+class _Form:
+    def __init__(self, upload: Upload, boundary: bytes) -> None:
+        self._upload = upload
+        self._header = self._value = self._disposition = b""
+        self._in_file = self._ended = False
+        self.write = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._add_to_header,
+                "on_header_value": self._add_to_value,
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_part,
+                "on_part_data": self._add_to_part,
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        ).write
+
+    def close(self) -> None:
+        if not self._ended:
+            raise FormParserError
+
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _add_to_value(self, data: bytes, start: int, end: int) -> None:
+        self._value += data[start:end]
+
+    def _end_header(self) -> None:
+        if self._header.lower() == b"content-disposition":
+            self._disposition = self._value
+        self._header = self._value = b""
+
+    def _begin_part(self) -> None:
+        _, options = parse_options_header(self._disposition)
+        self._disposition = b""
+        # A file under any field's name is taken: ignoring it would lose a radiograph.
+        self._in_file = b"filename" in options or options.get(b"name") == b"files"
+        if self._in_file:
+            self._upload.begin_file(options.get(b"filename", b"").decode(errors="replace"))
+
+    def _add_to_part(self, data: bytes, start: int, end: int) -> None:
+        if self._in_file:
+            self._upload.write(memoryview(data)[start:end])
+
+    def _end_part(self) -> None:
+        if self._in_file:
+            self._upload.end_file()
+
+    def _end(self) -> None:
+        self._ended = True

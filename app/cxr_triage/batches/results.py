@@ -1,0 +1,90 @@
+"""A batch's progress, and a result for each of its files."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import RowMapping, select
+
+from cxr_triage.accounts.audit import audit
+from cxr_triage.accounts.principal import Principal
+from cxr_triage.batches.lifecycle import get_batch
+from cxr_triage.batches.schemas import BatchView, FileQuery, FileView, Progress
+from cxr_triage.batches.tables import BatchFile
+from cxr_triage.cases.tables import Case
+from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
+from cxr_triage.database import Database
+from cxr_triage.triage import CLASSES
+
+CSV_HEADER = (
+    *("source", "status", "case_id", "resend", "decision", "label", "leaning", "confidence"),
+    *("priority", *(f"probability_{name}" for name in CLASSES), "code", "message", "model"),
+)
+
+_DECISION = [name for name in FileView.model_fields if name in Case.__table__.columns]
+_BLIND = select(WorklistEntry.id).where(
+    WorklistEntry.case_id == BatchFile.case_id, WorklistEntry.cause == Cause.BLIND_SAMPLE, IS_OPEN
+)
+_FILES = (
+    select(
+        *BatchFile.__table__.columns["number", "name", "status", "case_id", "resend"],
+        *BatchFile.__table__.columns["code", "message"],
+        *Case.__table__.columns[*_DECISION, "model_id"],
+        _BLIND.exists().label("blind"),
+    )
+    .outerjoin_from(BatchFile, Case)
+    .order_by(BatchFile.number)
+)
+
+
+def view_batch(database: Database, batch_id: str, query: FileQuery, viewer: Principal) -> BatchView:
+    """One page of files, once the audit trail says which cases' results it shows."""
+    with database.reading() as session:
+        progress = Progress.of(get_batch(session, batch_id))
+        # Cancelling leaves the rows of the files that were waiting as they are.
+        unjudged = "cancelled" if progress.status == "cancelled" else "waiting"
+        page = _FILES.where(BatchFile.batch_id == progress.id, BatchFile.number >= query.cursor)
+        if query.status:
+            stored = {"waiting": None, unjudged: "waiting"}.get(query.status, query.status)
+            page = page.where(BatchFile.status == stored)
+        rows = session.execute(page.limit(query.limit + 1)).mappings().all() if query.limit else []
+    files = [_view_file(row, unjudged, viewer) for row in rows[: query.limit]]
+    if files:
+        with database.writing() as session:
+            shown = {file.case_id for file in files if file.case_id and not file.withheld}
+            audit(session, viewer.actor, "case.listed" if shown else "batch.viewed", *shown)
+    following = rows[-1]["number"] if len(rows) > len(files) else None
+    return BatchView(**vars(progress), files=files, next=following)
+
+
+def list_csv_rows(database: Database, batch_id: str, viewer: Principal) -> Iterator[list[object]]:
+    cursor: int | None = 0
+    while cursor is not None:
+        page = view_batch(database, batch_id, FileQuery(cursor=cursor), viewer)
+        yield from map(_csv_row, page.files)
+        cursor = page.next
+
+
+def _view_file(row: RowMapping, unjudged: str, viewer: Principal) -> FileView:
+    status = unjudged if row["status"] == "waiting" else row["status"]
+    fields: dict[str, Any] = {"case_id": row["case_id"], "resend": row["resend"]}
+    if row["code"]:
+        cause = {"code": row["code"], "message": row["message"]}
+        fields["error" if status == "failed" else "skipped"] = cause
+    elif row["blind"] and viewer.kind == "user":
+        fields["withheld"] = True
+    elif row["case_id"]:
+        fields |= {name: row[name] for name in _DECISION} | {"model": {"id": row["model_id"]}}
+    return FileView(number=row["number"], source=row["name"], status=status, **fields)
+
+
+def _csv_row(file: FileView) -> list[object]:
+    cause = file.error or file.skipped
+    causes = [cause] if cause else file.reasons
+    return [
+        *(file.source, file.status, file.case_id, "yes" if file.resend else None),
+        *(file.decision, file.label, file.leaning, file.confidence, file.priority),
+        *((file.probabilities or {}).get(name) for name in CLASSES),
+        "blind_read" if file.withheld else " ".join(cause.code for cause in causes),
+        " ".join(cause.message for cause in causes),
+        file.model and file.model["id"],
+    ]
