@@ -1,7 +1,16 @@
 """Waiting for work that runs in other threads and processes."""
 
+import time
+
 from cxr_triage.work import count_jobs
-from tests.servers import wait_until
+
+
+def wait_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition did not come true in time."
+        time.sleep(0.01)
+    return result
 
 
 def wait_for_jobs(database, *, delayed=False, until=None):

@@ -12,8 +12,9 @@ from cxr_triage.cases.intake import Origin
 from cxr_triage.database import StoreUnavailableError, now
 from cxr_triage.work import count_jobs
 from tests.batches.support import ROUTE, accepted, outcomes, radiographs, small, zip_bytes
+from tests.jobs import wait_until
 from tests.radiographs import png_bytes
-from tests.servers import run_s3, wait_until
+from tests.servers import run_s3
 
 
 class Crash(BaseException):
@@ -156,7 +157,6 @@ class TestOnS3:
 
     def test_an_upload_waits_in_the_bucket_until_it_is_done(self, client, record, finish_work):
         def staged():
-            record.images.filesystem.invalidate_cache()
             return record.images.filesystem.find("images/site/staging")
 
         files = {"large": bytes(9 * 2**20), "empty": b"", "a.zip": zip_bytes(radiographs(2))}

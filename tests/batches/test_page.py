@@ -13,6 +13,7 @@ expect = pytest.importorskip("playwright.sync_api", reason="Browser tests need p
 @pytest.fixture
 def page(page_for):
     page = page_for("radiologist")
+    page.on("filechooser", lambda _: None)  # Listening in time for a key press, which never waits.
     page.goto("/upload")
     return page
 

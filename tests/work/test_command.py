@@ -5,8 +5,9 @@ import httpx2
 import pytest
 
 from tests.batches.support import accepted
+from tests.jobs import wait_until
 from tests.radiographs import chest, dicom_bytes
-from tests.servers import COMMAND, run_service, wait_until
+from tests.servers import COMMAND, run_service
 
 
 def test_a_worker_that_would_not_see_the_images_does_not_start(tmp_path):

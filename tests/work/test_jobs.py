@@ -13,8 +13,7 @@ from cxr_triage.work import Queue, check_stop, count_jobs, job, periodic, run_wo
 from cxr_triage.work.jobs import JOBS
 from cxr_triage.work.store import put
 from cxr_triage.work.tables import Worker
-from tests.jobs import wait_for_jobs
-from tests.servers import wait_until
+from tests.jobs import wait_for_jobs, wait_until
 
 pytestmark = pytest.mark.every_database
 

@@ -8,9 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
-from fsspec.implementations.local import LocalFileSystem
-
-from cxr_triage.cases.images import _reporting_outage, _sync_folder
+from cxr_triage.cases.images import reporting_outage, sync
 from cxr_triage.cases.record import Record
 from cxr_triage.errors import CxrTriageError
 
@@ -24,7 +22,7 @@ class Staging:
         self._filesystem = record.images.filesystem
         self._folder = f"{record.images.root}/staging"
         self._data_dir = record.settings.data_dir
-        self._is_local = isinstance(self._filesystem, LocalFileSystem)
+        self._is_local = record.images.is_folder
 
     def open_spool(self, batch_id: str) -> IO[bytes]:
         """A local file: in a folder, the staged file itself."""
@@ -37,12 +35,12 @@ class Staging:
 
     def keep(self, batch_id: str, spool: IO[bytes]) -> None:
         """Returns once the upload would survive a power cut."""
-        with _reporting_outage():
+        with reporting_outage():
             spool.flush()
             if self._is_local:
                 os.fsync(spool.fileno())
-                _sync_folder(Path(self._folder))
-                _sync_folder(Path(self._folder).parent)
+                sync(Path(self._folder))
+                sync(Path(self._folder).parent)
                 return
             part = max(MIN_PART_BYTES, spool.seek(0, os.SEEK_END) // MAX_PARTS)
             spool.seek(0)
@@ -52,7 +50,7 @@ class Staging:
     def read(self, batch_id: str, start: int, length: int) -> bytes:
         if not length:  # S3 has no empty range.
             return b""
-        with _reporting_outage(), suppress(FileNotFoundError):
+        with reporting_outage(), suppress(FileNotFoundError):
             data: bytes = self._filesystem.cat_file(
                 self._path(batch_id), start=start, end=start + length
             )
@@ -62,13 +60,12 @@ class Staging:
         raise CxrTriageError("upload_lost", message)
 
     def discard(self, batch_id: str) -> None:
-        with _reporting_outage(), suppress(FileNotFoundError):
+        with reporting_outage(), suppress(FileNotFoundError):
             self._filesystem.rm_file(self._path(batch_id))
 
     def list_older(self, than: datetime) -> list[str]:
         """The batch ids of the uploads that were last written before this time."""
-        with _reporting_outage(), suppress(FileNotFoundError):
-            self._filesystem.invalidate_cache(self._folder)
+        with reporting_outage(), suppress(FileNotFoundError):
             paths = self._filesystem.ls(self._folder, detail=False)
             return [Path(path).name for path in paths if self._filesystem.modified(path) < than]
         return []

@@ -41,7 +41,7 @@ class Batch(Base):
 
 
 class BatchFile(Base):
-    """A loose file or a member of a zip: where it lies in the staged upload, and what came of it."""
+    """A loose file or a zip's member: where it lies in the staged upload, and what came of it."""
 
     __tablename__ = "batch_files"
 
