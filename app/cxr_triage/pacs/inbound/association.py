@@ -7,14 +7,13 @@ threads for each association, reads 4 KiB at a time, and bounds neither a PDU no
 import io
 import socket
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.uid import UID
 from pynetdicom.dsutils import create_file_meta, decode, encode, encode_file_meta
-from pynetdicom.pdu import A_ASSOCIATE_RQ, A_RELEASE_RP
-from pynetdicom.pdu_primitives import A_ASSOCIATE
+from pynetdicom.pdu import A_RELEASE_RP
 
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.pacs.inbound import negotiation
@@ -66,28 +65,25 @@ class Association:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = connection
         self._stream = io.BufferedReader(_PromptReader(connection), negotiation.MAX_PDU_BYTES)
-        self._syntaxes: dict[int | None, UID] = {}
+        self._syntaxes: Mapping[int | None, UID] = {}
 
-    def read_request(self) -> A_ASSOCIATE:
+    def read_request(self) -> negotiation.Terms:
         header = self._read(_PDU_HEADER.size)
         kind, length = _PDU_HEADER.unpack(header)
         if kind != ASSOCIATE_RQ or length > negotiation.MAX_PDU_BYTES:
             raise ProtocolError("did not start with an association request; is it using TLS?")
         body = self._read(length)
         try:
-            request = A_ASSOCIATE_RQ()
-            request.decode(header + body)
-            return request.to_primitive()
+            return negotiation.negotiate(header + body)
         except Exception:
             raise ProtocolError("sent a malformed association request") from None
 
     def reject(self, rejection: negotiation.Rejection) -> None:
         self._connection.sendall(negotiation.encode_rejection(rejection))
 
-    def accept(self, request: A_ASSOCIATE) -> None:
-        contexts = negotiation.choose_contexts(request)
-        self._syntaxes = {c.context_id: c.transfer_syntax[0] for c in contexts if c.result == 0}
-        self._connection.sendall(negotiation.encode_acceptance(request, contexts))
+    def accept(self, terms: negotiation.Terms) -> None:
+        self._syntaxes = terms.syntaxes
+        self._connection.sendall(terms.acceptance)
 
     def abort(self) -> None:
         self._connection.sendall(_PDU_HEADER.pack(ABORT, 4) + bytes(4))

@@ -114,8 +114,8 @@ class _Server(socketserver.ThreadingTCPServer):
         log.exception("internal_error")  # The default prints the error's text.
 
     def _converse(self, association: Association, connection: socket.socket, host: str) -> None:
-        request = association.read_request()
-        title = request.calling_ae_title.strip()
+        terms = association.read_request()
+        title = terms.calling_ae_title
         if not any(one.ae_title == title and one.calls_from(host) for one in self._peers.callers):
             log.warning("association_rejected", code="unknown_caller", sender=title)
             association.reject(UNKNOWN_CALLER)
@@ -124,7 +124,7 @@ class _Server(socketserver.ThreadingTCPServer):
             association.reject(TOO_MANY_ASSOCIATIONS)
         else:
             try:
-                association.accept(request)
+                association.accept(terms)
                 connection.settimeout(self._peers.listener.idle_seconds)
                 association.serve(partial(self._store, Origin("cstore", title)))
             finally:

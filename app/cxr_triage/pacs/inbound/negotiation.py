@@ -1,7 +1,11 @@
 """What the listener agrees to when an association is requested (PS3.8 7.1, PS3.7 annex D)."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
 from pydicom.uid import UID, MPEGTransferSyntaxes
-from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RJ
+from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RJ, A_ASSOCIATE_RQ
 from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.presentation import PresentationContext, build_context, negotiate_as_acceptor
 
@@ -21,7 +25,24 @@ TOO_MANY_ASSOCIATIONS: Rejection = (2, 3, 2)
 _SYNTAXES: list[str | UID] = [*TRANSFER_SYNTAXES, *MPEGTransferSyntaxes]
 
 
-def choose_contexts(request: A_ASSOCIATE) -> list[PresentationContext]:
+class Terms(NamedTuple):
+    calling_ae_title: str
+    acceptance: bytes  # The PDU that agrees to them.
+    syntaxes: Mapping[int | None, UID]  # By the id of each accepted presentation context.
+
+
+# This takes as long as judging an image, and many archives make the same request for each image.
+@lru_cache(maxsize=32)
+def negotiate(request_pdu: bytes) -> Terms:
+    pdu = A_ASSOCIATE_RQ()
+    pdu.decode(request_pdu)
+    request = pdu.to_primitive()
+    contexts = _choose_contexts(request)
+    syntaxes = {one.context_id: one.transfer_syntax[0] for one in contexts if one.result == 0}
+    return Terms(request.calling_ae_title.strip(), _encode_acceptance(request, contexts), syntaxes)
+
+
+def _choose_contexts(request: A_ASSOCIATE) -> list[PresentationContext]:
     """An answer to each proposed context. Every storage class is taken, to be judged or skipped."""
     proposed = request.presentation_context_definition_list
     offered: dict[UID, set[UID]] = {}
@@ -35,7 +56,7 @@ def choose_contexts(request: A_ASSOCIATE) -> list[PresentationContext]:
     return negotiate_as_acceptor(proposed, supported)[0]
 
 
-def encode_acceptance(request: A_ASSOCIATE, contexts: list[PresentationContext]) -> bytes:
+def _encode_acceptance(request: A_ASSOCIATE, contexts: list[PresentationContext]) -> bytes:
     answer = A_ASSOCIATE()
     answer.application_context_name = UID("1.2.840.10008.3.1.1.1")
     answer.calling_ae_title = request.calling_ae_title
