@@ -1,0 +1,60 @@
+"""What a careful engineer would write in a day, on our network: the peer in the benchmarks.
+
+pydicom's LUT functions, Pillow, eager PyTorch and pytorch-grad-cam. One forward pass serves
+both the decision and the heat map. It has no gates and trims no border.
+"""
+
+import io
+
+import numpy as np
+import pydicom
+import torch
+from PIL import Image
+from pydicom.pixels import apply_modality_lut, apply_voi_lut
+from pytorch_grad_cam import GradCAMPlusPlus
+
+from cxr_triage.learning.phases import load_network
+from cxr_triage.triage import CLASSES, load_bundle
+from cxr_triage.triage.bundle import WEIGHTS
+from cxr_triage.triage.network import CLASS_SCORES
+from cxr_triage.triage.preprocessing import INPUT_SIZE
+
+
+class Classifier(torch.nn.Module):
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels):
+        outputs = self.network(pixels)
+        self.features = outputs.features.detach().numpy()
+        return outputs.stage_logits @ torch.from_numpy(CLASS_SCORES).T
+
+
+class UsualStack:
+    def __init__(self):
+        self.bundle = load_bundle()
+        network = load_network(self.bundle.provenance.backbone, self.bundle.folder / WEIGHTS)
+        self.classifier = Classifier(network)
+        self.grad_cam = GradCAMPlusPlus(self.classifier, [network.neck])
+
+    def assess(self, data):
+        """The DICOM dataset, the decision, and the heat map at the network's input size."""
+        dataset = pydicom.dcmread(io.BytesIO(data))
+        pixels = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
+        pixels = pixels.astype(np.float32)
+        pixels = (pixels - pixels.min()) / (pixels.max() - pixels.min())
+        if dataset.PhotometricInterpretation == "MONOCHROME1":
+            pixels = 1 - pixels
+        small = Image.fromarray(pixels).resize((INPUT_SIZE, INPUT_SIZE), Image.Resampling.BOX)
+        heat_map = self.grad_cam(torch.from_numpy(np.array(small))[None, None], None)[0]
+
+        distances = self.bundle.density.distances(self.classifier.features)[0]
+        nearest, second, _ = np.sort(distances)
+        confusing = second - nearest < self.bundle.calibration.thresholds.margin
+        decision = {
+            "decision": "refer" if confusing else "predict",
+            "leaning": CLASSES[distances.argmin()],
+            "distances": dict(zip(CLASSES, distances.tolist(), strict=True)),
+        }
+        return dataset, decision, heat_map
