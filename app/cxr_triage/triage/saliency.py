@@ -60,4 +60,6 @@ def render_overlay(
         colours, opacity = colour_heat_map(render_heat_map(saliency, extent, picture.shape))
         grey = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         picture = cv2.blendLinear(grey, colours, 1 - opacity, opacity)
-    return cv2.imencode(".png", picture)[1].tobytes()
+    # A radiograph's grain leaves no runs to look for.
+    options = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
+    return cv2.imencode(".png", picture, options)[1].tobytes()
