@@ -24,6 +24,7 @@ from pydantic import (
 from cxr_triage.cases.intake import Door
 
 DicomObject = Literal["report", "capture"]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 
 def _find_file(path: Path, info: ValidationInfo) -> Path:
@@ -64,6 +65,7 @@ def _check_header_value(secret: SecretStr) -> SecretStr:
 ExistingFile = Annotated[Path, AfterValidator(_find_file)]
 Url = Annotated[AnyHttpUrl, AfterValidator(_check_url)]
 Host = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_.:-]{1,253}$")]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 # PS3.5 6.2: up to 16 characters of ASCII, without a backslash.
 AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
@@ -143,7 +145,7 @@ class SocketPeer(Section):
 
 class _Destination(Section):
     # Deliveries are kept under the name, so it must outlive a change of address.
-    name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    name: Name
     # False sends only radiologists' verdicts.
     preliminary: bool = True
     # A patient's CD or a folder of old studies comes by batch or upload. Its patient ids may be

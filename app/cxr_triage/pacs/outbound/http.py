@@ -128,7 +128,7 @@ class Answer(NamedTuple):
 def exchange(
     peer: HttpPeer, timeout_seconds: float, method: str, path: str = "", **options: Any
 ) -> Answer:
-    """One request to a path under the peer's URL. An answer that drips cannot outlast the timeout."""
+    """One request to a path under the peer's URL. An answer that drips is given up on."""
     url = httpx2.URL(str(peer.url))
     if path:
         url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}")
