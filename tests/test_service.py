@@ -23,6 +23,12 @@ PUBLIC_PATHS = {
     "/docs",
     "/docs/oauth2-redirect",
     "/openapi.json",
+    "/",
+    "/sign-in",
+    "/set-password",
+    "/set-password/check",
+    "/sso/start",
+    "/sso/callback",
 }
 
 
