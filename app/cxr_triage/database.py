@@ -154,10 +154,16 @@ class Database:
             command.upgrade(config, "heads")
 
     def empty_log(self) -> None:
-        """Drop the copies of deleted rows that SQLite's write-ahead log still holds."""
+        """Drop the copies of deleted rows that SQLite's write-ahead log still holds.
+
+        Writers wait meanwhile, so this gives way to a long reader, such as a backup.
+        """
         if self.is_sqlite:
             with self._writer, self.engine.connect() as connection:
-                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.detach()
+                cursor = connection.connection.cursor()
+                cursor.execute("PRAGMA busy_timeout = 2000")
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.engine.dispose()

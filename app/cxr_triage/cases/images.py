@@ -191,6 +191,3 @@ def reporting_outage(*passed_on: type[Exception]) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or type(error).__name__
         message = f"The image store failed: {cause}."
         raise StoreUnavailableError("image_store_unavailable", message) from error
-
-
-_reporting_outage, _sync_folder = reporting_outage, sync

@@ -1,4 +1,4 @@
-"""Around every request: one log line, metrics, safe response headers, and an answer to any crash."""
+"""Around every request: a log line, metrics, safe headers, and an answer to any crash."""
 
 import secrets
 import time
