@@ -3,7 +3,7 @@ BIN := .venv/bin
 # For example: make run ARGS="--port 8080", or make test ARGS="-k intake"
 ARGS ?=
 
-.PHONY: run test lint
+.PHONY: run test lint check-install
 
 run: .venv/installed
 	@$(BIN)/cxr-triage serve $(ARGS)
@@ -16,6 +16,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install: .venv/installed-test
+	PYTHONPATH=. $(BIN)/python .ci/check_install.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
