@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from cxr_triage.evaluation.manifest import (
@@ -41,7 +42,9 @@ def refusal(folder, content, name="manifest.csv"):
         CLEAN.replace(",", ";").replace("45.5", "45,5").replace("\n", "\r\n").encode("cp1252"),
         "sep=,\nStudies, March\n\n" + CLEAN.replace("\n", "\n,,,,\n"),
         CLEAN.replace("/", "\\"),
+        CLEAN.encode("utf-16-le"),
         CLEAN + CLEAN,
+        CLEAN.replace("8,\n", "8,#VALUE!\n"),
         "Notes,File Name,DIAGNOSIS,Set,Patient ID,Age (years)\n"
         '"a, b",i/é.png,No Finding,Training,7,45.5 yrs\n,i/b c.png,COVID-19 ,TEST,8,n/a\n',
     ],
@@ -51,7 +54,6 @@ def test_a_file_as_sites_save_it_reads_like_a_clean_one(tmp_path, content):
 
 
 def test_a_spreadsheet_reads_like_a_clean_csv(tmp_path):
-    openpyxl = pytest.importorskip("openpyxl")
     book = openpyxl.Workbook()
     book.active.append(["About this audit"])
     sheet = book.create_sheet()
@@ -124,7 +126,7 @@ def test_an_ambiguous_label_is_an_error_that_names_its_line(tmp_path, label):
         ('path,label,source\na,normal,"x\nb,covid,y', "malformed_manifest", "line 2"),
         ("path,label\na,", "missing_label", "line 2"),
         ("a.png,normal", "manifest_without_header", "`label`"),
-        (b"\x89PNG\0\xff\x81", "manifest_without_header", "`label`"),
+        (b"path,label\nM\x81ller.png,normal\n", "malformed_manifest", "UTF-8"),
         ("path,label", "empty_manifest", "manifest.csv"),
     ],
 )
@@ -149,11 +151,37 @@ def test_facts_come_out_in_one_spelling(tmp_path):
     ]
 
 
-def test_a_path_from_a_windows_machine_is_found_beside_the_manifest(tmp_path):
+@pytest.mark.parametrize(
+    "written",
+    [
+        "D:\\Audit\\images\\é.png",
+        "\\\\server\\share\\images\\é.png",
+        ".\\Images\\É.PNG",
+        "/Users/qa/audit/images/e\u0301.png",
+    ],
+)
+def test_a_path_from_another_machine_is_found_beside_the_manifest(tmp_path, written):
     (tmp_path / "images").mkdir()
-    (tmp_path / "images/a.png").touch()
-    (row,) = read(tmp_path, "path,label\nD:\\Audit\\images\\a.png,normal")
-    assert row.path == tmp_path / "images/a.png"
+    (tmp_path / "images/é.png").touch()
+    (row,) = read(tmp_path, f"path,label\n{written},normal")
+    assert row.path.samefile(tmp_path / "images/é.png")
+
+
+def test_a_path_that_could_mean_two_files_or_none_stays_as_written(tmp_path):
+    for name in ("Ab.png", "aB.png"):
+        (tmp_path / name).touch()
+    names = ["ab.png", "gone/Ab.png", "x" * 300]
+    rows = read(tmp_path, "path,label\n" + "".join(f"{name},normal\n" for name in names))
+    assert [row.path for row in rows] == [tmp_path / name for name in names]
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    for folder in ("store", "site/normal"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "store/a.png").touch()
+    (tmp_path / "store/loop").symlink_to(tmp_path / "store")
+    (tmp_path / "site/normal/march").symlink_to(tmp_path / "store")
+    assert read_manifest(tmp_path / "site") == [Row(tmp_path / "site/normal/march/a.png", "normal")]
 
 
 def test_folders_name_the_split_and_the_label(tmp_path):
@@ -163,6 +191,7 @@ def test_folders_name_the_split_and_the_label(tmp_path):
         "Train/NORMAL/._a.png",
         "Test/COVID-19/masks/c.png",
         "x.md",
+        "evaluation-1/report.html",
     }
     for name in wanted | clutter:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -173,6 +202,7 @@ def test_folders_name_the_split_and_the_label(tmp_path):
         "train": {"site": {"normal": 1}},
     }
     (tmp_path / "positive").mkdir()
+    (tmp_path / "positive/d.png").touch()
     with pytest.raises(ManifestError, match="'positive'"):
         read_manifest(tmp_path)
 

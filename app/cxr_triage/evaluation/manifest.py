@@ -5,8 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
+from cxr_triage.evaluation.locating import Locator
 from cxr_triage.evaluation.records import SPREADSHEET_SUFFIXES, ManifestError, read_records
 from cxr_triage.evaluation.spellings import (
     BLANKS,
@@ -22,6 +23,7 @@ from cxr_triage.evaluation.spellings import (
 
 __all__ = [
     "CHEST_LABELS",
+    "DEFAULT_SOURCE",
     "SPLITS",
     "WRONG_PICTURE_LABELS",
     "ManifestError",
@@ -36,9 +38,11 @@ DEFAULT_SOURCE = "site"
 _NOT_PICTURES = {
     ".csv",
     ".db",
+    ".html",
     ".ini",
     ".json",
     ".md",
+    ".pdf",
     ".tsv",
     ".txt",
     ".xml",
@@ -77,7 +81,8 @@ def read_manifest(path: Path) -> list[Row]:
         message = f"{error.filename or path} cannot be read: {error.strerror or error}."
         raise ManifestError("unreadable_manifest", message) from None
     if not rows:
-        raise ManifestError("empty_manifest", f"{path} lists no radiographs.")
+        advice = " Give the folder that holds one folder per label." if path.is_dir() else ""
+        raise ManifestError("empty_manifest", f"{path} lists no radiographs.{advice}")
     return rows
 
 
@@ -137,15 +142,15 @@ def assign_splits(rows: Sequence[Row], shares: Mapping[str, float], seed: int = 
 
 
 def _table_rows(path: Path) -> Iterator[Row]:
-    folder = path.absolute().parent
+    locator = Locator(path.absolute().parent)
     for line, cells in read_records(path):
         try:
-            yield _parse_row(cells, folder)
+            yield _parse_row(cells, locator)
         except ManifestError as error:
             raise ManifestError(error.code, f"{path}, line {line}: {error.message}") from None
 
 
-def _parse_row(cells: dict[str, str], folder: Path) -> Row:
+def _parse_row(cells: dict[str, str], locator: Locator) -> Row:
     given = {name: text for name, text in cells.items() if fold(text) not in BLANKS}
     for name in ("path", "label"):
         if name not in given:
@@ -159,7 +164,7 @@ def _parse_row(cells: dict[str, str], folder: Path) -> Row:
     label = _choose("label", given["label"], LABEL_SPELLINGS)
     split, view, sex, age, lungs = map(given.get, ("split", "view", "sex", "age", "lungs"))
     return Row(
-        path=_locate(given["path"], folder),
+        path=locator.locate(given["path"]),
         label=label,
         split=_choose("split", split, SPLIT_SPELLINGS) if split else None,
         source=" ".join(given.get("source", DEFAULT_SOURCE).lower().split()),
@@ -167,7 +172,7 @@ def _parse_row(cells: dict[str, str], folder: Path) -> Row:
         view=VIEW_SPELLINGS.get(fold(view), view).upper() if view else None,
         sex=_choose("sex", sex, SEX_SPELLINGS).upper() if sex else None,
         age=_parse_age(age) if age else None,
-        lungs=_locate(lungs, folder) if lungs else None,
+        lungs=locator.locate(lungs) if lungs else None,
     )
 
 
@@ -185,16 +190,6 @@ def _parse_age(text: str) -> float:
     raise ManifestError("ambiguous_age", f"the age {text[:80]!r} is not a number of years.")
 
 
-def _locate(text: str, folder: Path) -> Path:
-    path = folder / text.replace("\\", "/")
-    windows = PureWindowsPath(text)
-    if not windows.drive or path.exists():
-        return path
-    # Written on another machine: the longest end of the path that lies beside the manifest.
-    ends = (folder.joinpath(*windows.parts[start:]) for start in range(1, len(windows.parts)))
-    return next(filter(Path.exists, ends), path)
-
-
 def _folder_rows(folder: Path, split: str | None = None) -> Iterator[Row]:
     for child in sorted(folder.absolute().iterdir()):
         if not child.is_dir() or _is_clutter(child.name):
@@ -202,14 +197,25 @@ def _folder_rows(folder: Path, split: str | None = None) -> Iterator[Row]:
         if split is None and fold(child.name) in SPLIT_SPELLINGS:
             yield from _folder_rows(child, SPLIT_SPELLINGS[fold(child.name)])
             continue
-        try:
-            label = _choose("label", child.name, LABEL_SPELLINGS)
-        except ManifestError as error:
-            raise ManifestError(error.code, f"Folder {child}: {error.message}") from None
-        for file in sorted(child.rglob("*")):
-            clutter = any(map(_is_clutter, file.relative_to(child).parts))
-            if file.is_file() and not clutter and file.suffix.lower() not in _NOT_PICTURES:
-                yield Row(file, label, split)
+        # Named only once it is known to hold a picture: it may be an earlier report's folder.
+        for file in _pictures(child):
+            try:
+                yield Row(file, _choose("label", child.name, LABEL_SPELLINGS), split)
+            except ManifestError as error:
+                raise ManifestError(error.code, f"Folder {child}: {error.message}") from None
+
+
+def _pictures(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Unlike `rglob`, this follows links to folders, and hides no folder that it may not read."""
+    above |= {folder.resolve()}
+    for child in sorted(folder.iterdir()):
+        if _is_clutter(child.name):
+            continue
+        if child.is_dir():
+            if child.resolve() not in above:
+                yield from _pictures(child, above)
+        elif child.suffix.lower() not in _NOT_PICTURES:
+            yield child
 
 
 def _is_clutter(name: str) -> bool:

@@ -15,6 +15,8 @@ from cxr_triage.evaluation.spellings import COLUMN_SPELLINGS, fold
 SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 MAX_MANIFEST_BYTES = 200 * 2**20
 _MAX_TITLE_ROWS = 100
+# A few accents in file names are too little to tell one code page from the next.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 Lines = Iterator[tuple[int, list[str]]]
 
@@ -60,10 +62,13 @@ def read_records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _delimited_readings(path: Path) -> list[Lines]:
     """The text split by each separator in turn; only the right one shows a header."""
-    text = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
-    ).best()
-    return [_split_lines(str(text or ""), separator, path) for separator in ",;\t| "]
+    text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise ManifestError(
+            "malformed_manifest",
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.",
+        )
+    return [_split_lines(str(text), separator, path) for separator in ",;\t| "]
 
 
 def _split_lines(text: str, separator: str, path: Path) -> Lines:
