@@ -11,15 +11,19 @@ def test_each_score_refers_in_its_own_order_from_the_same_leanings():
     right = [judged("normal", "normal", 0.9, margin=0.1, features=[1]) for _ in range(70)]
     wrong = [judged("covid19", "normal", 0.6, margin=0.7, features=[0]) for _ in range(20)]
     rest = [judged("normal", None) for _ in range(10)] + [judged("other", "normal", features=[9])]
-    scores = compare_scores(right + wrong + rest, {"selective_net": lambda rows: rows[:, 0]})
+    result = compare_scores(right + wrong + rest, {"selective_net": lambda rows: rows[:, 0]})
+    scores = result.scores
 
     best = sum(errors / (70 + errors) for errors in range(31)) / 100
+    assert (result.perfect_aurc, result.random_aurc) == pytest.approx((best, 0.3))
     for name in ("confidence", "softmax_response", "selective_net"):
-        assert scores[name].aurc == pytest.approx(best)
-        assert counted(scores[name].accuracy[30]) == (70, 70)
-    assert counted(scores["margin"].accuracy[10]) == (70, 90)
-    assert counted(scores["margin"].accuracy[30]) == (50, 70)
-    assert scores["margin"].excess_interval[0] > 0
+        assert scores[name].aurc.value == pytest.approx(best)
+        assert counted(scores[name].referral[3].accuracy) == (70, 70)
+    by_margin = scores["margin"].referral
+    assert [counted(row.accuracy) for row in by_margin[1::2]] == [(70, 90), (50, 70)]
+    assert counted(by_margin[3].sensitivity["covid19"]) == (0, 20)
+    assert scores["margin"].excess.value == pytest.approx(scores["margin"].aurc.value - best)
+    assert scores["margin"].excess.low > 0
 
 
 def test_the_selection_head_learns_to_refer_where_the_loss_is_high():

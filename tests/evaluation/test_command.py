@@ -38,6 +38,15 @@ def test_a_folder_of_classes_is_judged_as_the_service_judges_it(tmp_path):
     assert list(figures["cohorts"][0]["subgroups"]["sex"]) == ["F", "unknown"]
 
 
+def test_an_anonymisers_one_patient_id_is_pointed_out(tmp_path):
+    (tmp_path / "normal").mkdir()
+    for seed in range(3):
+        (tmp_path / f"normal/{seed}.dcm").write_bytes(dicom_bytes(chest(seed), PatientID="ANON"))
+    result = invoke(tmp_path, "--out", tmp_path / "out")
+    assert "No chest is labelled pneumonia or COVID-19" in result.output
+    assert "3 of 3 chests have one patient id" in result.output
+
+
 def test_a_folder_that_cannot_be_made_is_named_before_any_file_is_read(tmp_path):
     (tmp_path / "m.csv").write_text("path,label\ngone.png,normal")
     result = invoke(tmp_path / "m.csv", "--out", tmp_path / "m.csv" / "out")

@@ -48,7 +48,7 @@ class BrightnessTriage:
         return Assessment(result, saliency, (0, 0, 1, 1), forward if result.leaning else None)
 
 
-def run(folder, groups):
+def run(folder, groups, splits=()):
     """`groups` are (count, label, the leaning that the picture gets, split, source)."""
     random = np.random.default_rng(0)
     lines = ["path,label,split,source,age"]
@@ -61,7 +61,7 @@ def run(folder, groups):
             lines.append(f"{name},{label},{split},{source},{20 + len(lines) % 70}")
     (folder / "manifest.csv").write_text("\n".join(lines))
     triage = BrightnessTriage()
-    evaluation = evaluate(triage, select_rows([folder / "manifest.csv"]))
+    evaluation = evaluate(triage, select_rows([folder / "manifest.csv"], splits))
     prepare_folder(folder / "out")
     write_report(evaluation, triage, folder / "out")
     return evaluation, folder / "out"
@@ -98,6 +98,21 @@ def test_each_target_is_measured_on_its_own_rows(whole):
     assert found["wrong pictures", "Given a label"] == (1, 4, False)
 
 
+def test_a_verdict_is_settled_only_when_the_interval_lies_on_one_side(whole):
+    found = {(t.on, t.measure): (t.met, t.settled) for t in whole[0].targets}
+    assert found["test", "Share predicted"] == (True, True)
+    assert found["external: north", "Wrong among predicted"] == (True, False)
+    assert found["test", "Diseased chests predicted normal"] == (False, False)
+    assert found["wrong pictures", "Given a label"] == (False, True)
+
+
+def test_splits_that_are_not_asked_for_are_never_read(tmp_path):
+    groups = [(2, "normal", "normal", split, "home") for split in ("val", "external")]
+    evaluation, _ = run(tmp_path, [*groups, (2, "ct", "missing", "test", "x")], ["val", "external"])
+    assert [cohort.name for cohort in evaluation.cohorts] == ["val", "external"]
+    assert (len(evaluation.cases), evaluation.unreadable) == (4, [])
+
+
 def test_stability_names_the_way_of_saving_that_changes_labels(whole):
     by_way = whole[0].stability.by_way
     # Gamma 0.7 lifts the 11 pictures at grey 62 to 95, which is nearer to pneumonia's.
@@ -106,7 +121,7 @@ def test_stability_names_the_way_of_saving_that_changes_labels(whole):
 
 
 def test_train_rows_bring_the_fitted_baselines(whole):
-    assert len(whole[0].cohorts[0].scores) == 7
+    assert len(whole[0].cohorts[0].comparison.scores) == 7
     assert "60 train rows" in whole[0].baselines_note
 
 
@@ -122,6 +137,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(whole):
     assert HOSTILE in unescape(page)
     assert NOTICE in unescape(page)
     assert "not COVIDx" in page
+    assert "30 of 30 chests name no patient" in page
     assert "1 of 35 files could not be read" in page
     assert set(re.findall(r'(?:src|href)="(#|[^;"]*)', page)) == {
         "#",

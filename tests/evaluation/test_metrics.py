@@ -22,7 +22,9 @@ OUTCOMES = Outcomes.of(
 
 
 def test_a_chest_turned_away_is_wrong_until_it_is_referred_first():
-    table = metrics.referral_table(OUTCOMES)
+    cases = OUTCOMES.three_class
+    table = metrics.referral_table(cases, metrics.referral_order(cases.confidence))
+    assert [row.errors_referred for row in table] == [0, 1 / 3, 2 / 3, 2 / 3]
     assert [counted(row.accuracy) for row in table] == [(7, 10), (7, 9), (7, 8), (6, 7)]
     assert [counted(row.sensitivity["covid19"]) for row in table[:2]] == [(2, 4), (2, 3)]
     assert [counted(row.ppv["covid19"]) for row in table] == [(2, 3), (2, 3), (2, 2), (2, 2)]

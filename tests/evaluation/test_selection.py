@@ -29,6 +29,7 @@ def test_held_out_splits_and_manifests_without_splits_are_reported(write):
     assert names(selection.training) == "a"
     assert selection.left_without_split == 1
     assert names(select_rows([chests, gates], ["Validation"]).reported) == "d"
+    assert names(select_rows([chests, gates], ["val,external"]).reported) == "cd"
 
 
 @pytest.mark.parametrize("asked", [[], ["test"], ["train", "tset"]])

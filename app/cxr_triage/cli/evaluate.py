@@ -22,7 +22,7 @@ def evaluate(
     ] = None,
     split: Annotated[
         list[str] | None,
-        typer.Option(help="A split to report; may be repeated. By default test and external."),
+        typer.Option(help="The splits to report, as in val,external. By default test,external."),
     ] = None,
     out: Annotated[
         Path | None,

@@ -10,12 +10,7 @@ from numpy.typing import NDArray
 
 from cxr_triage.evaluation import metrics
 from cxr_triage.evaluation.fitting.density import fit_density_filter
-from cxr_triage.evaluation.intervals import (
-    Share,
-    measure_shares,
-    percentile_interval,
-    resample_patients,
-)
+from cxr_triage.evaluation.intervals import Estimate, Weights, estimate
 from cxr_triage.evaluation.judging import Judged, judge_rows
 from cxr_triage.evaluation.manifest import ManifestError, Row
 from cxr_triage.evaluation.outcomes import Outcomes, class_probabilities, stack_features
@@ -30,12 +25,12 @@ DROPOUT_ROUNDS = 10
 _CHUNK = 1024
 
 SCORES = {
-    "confidence": "Confidence (served)",
+    "confidence": "Combined confidence, as served",
     "softmax_response": "Softmax response",
     "margin": "Centroid margin, as bundled",
-    "margin_with_masks": "Margin with masks",
-    "margin_without_masks": "Margin without masks",
-    "margin_with_dropout": "Margin with dropout",
+    "margin_with_masks": "Centroid margin with masks",
+    "margin_without_masks": "Centroid margin without masks",
+    "margin_with_dropout": "Centroid margin with dropout",
     "selective_net": "SelectiveNet, frozen features",
 }
 
@@ -51,12 +46,20 @@ class FittedScorers:
 
 @dataclass(frozen=True, slots=True)
 class ScoreResult:
-    aurc: float
-    aurc_interval: tuple[float, float]
+    aurc: Estimate
     # This score's area less the confidence's, resampled in pairs: above zero, it does worse.
-    excess_interval: tuple[float, float]
-    accuracy: dict[int, Share]
+    excess: Estimate
+    referral: list[metrics.AtReferral]
     curve: list[tuple[float, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """The scores, between the areas of referring at random and of referring every error first."""
+
+    scores: dict[str, ScoreResult]
+    random_aurc: float
+    perfect_aurc: float
 
 
 def fit_scorers(triage: Triage, training: Sequence[Row]) -> FittedScorers:
@@ -92,12 +95,12 @@ def fit_scorers(triage: Triage, training: Sequence[Row]) -> FittedScorers:
     )
 
 
-def compare_scores(chests: Sequence[Judged], scorers: dict[str, Scorer]) -> dict[str, ScoreResult]:
+def compare_scores(chests: Sequence[Judged], scorers: dict[str, Scorer]) -> Comparison | None:
     """Each of `SCORES` that can be had. Each refers first a chest that was turned away."""
     chests = [chest for chest in chests if chest.row.label in CLASSES]
     passed = [chest for chest in chests if chest.features is not None]
     if not passed:
-        return {}
+        return None
     outcomes = Outcomes.of(chests)
     scores: dict[str, NDArray[np.floating]] = {
         "confidence": outcomes.confidence[~outcomes.turned_away],
@@ -113,29 +116,27 @@ def compare_scores(chests: Sequence[Judged], scorers: dict[str, Scorer]) -> dict
         of_all = np.full(len(chests), -np.inf)
         of_all[~outcomes.turned_away] = score
         orders[name] = metrics.referral_order(of_all)
-    areas = {name: _resample_areas(outcomes, order) for name, order in orders.items()}
+    errors_first = metrics.referral_order(np.where(outcomes.wrong, 0.0, 1.0))
     once = np.ones((1, len(chests)))
-    return {
-        name: ScoreResult(
-            aurc=float(metrics.area_under_risk_coverage(outcomes.wrong, order, once)[0]),
-            aurc_interval=percentile_interval(areas[name]),
-            excess_interval=percentile_interval(areas[name] - areas["confidence"]),
-            accuracy={p: _accuracy(outcomes, order, p) for p in metrics.REFERRAL_PERCENTS},
-            curve=metrics.risk_coverage_curve(outcomes.wrong, order),
-        )
-        for name, order in orders.items()
-    }
+    return Comparison(
+        {name: _measure(outcomes, order, orders["confidence"]) for name, order in orders.items()},
+        random_aurc=float(outcomes.wrong.mean()),
+        perfect_aurc=float(metrics.area_under_risk_coverage(outcomes.wrong, errors_first, once)[0]),
+    )
 
 
-def _resample_areas(outcomes: Outcomes, order: NDArray[np.intp]) -> NDArray[np.float64]:
-    area = partial(metrics.area_under_risk_coverage, outcomes.wrong, order)
-    return np.concatenate([area(weights) for weights in resample_patients(outcomes.patients)])
+def _measure(outcomes: Outcomes, order: NDArray[np.intp], served: NDArray[np.intp]) -> ScoreResult:
+    area = partial(metrics.area_under_risk_coverage, outcomes.wrong)
 
+    def excess(weights: Weights) -> NDArray[np.float64]:
+        return area(order, weights) - area(served, weights)
 
-def _accuracy(outcomes: Outcomes, order: NDArray[np.intp], percent: int) -> Share:
-    question = {"accuracy": (~outcomes.wrong, np.ones(len(outcomes), np.bool_))}
-    keep = partial(metrics.keep_surest, order=order, percent=percent)
-    return measure_shares(question, outcomes.patients, keep)["accuracy"]
+    return ScoreResult(
+        aurc=estimate(partial(area, order), outcomes.patients),
+        excess=estimate(excess, outcomes.patients),
+        referral=metrics.referral_table(outcomes, order),
+        curve=metrics.risk_coverage_curve(outcomes.wrong, order),
+    )
 
 
 def _margin(density: DensityFilter, features: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from cxr_triage.evaluation import metrics
-from cxr_triage.evaluation.baselines import Scorer, ScoreResult, compare_scores
+from cxr_triage.evaluation.baselines import Comparison, Scorer, compare_scores
 from cxr_triage.evaluation.intervals import Share
 from cxr_triage.evaluation.judging import Judged
-from cxr_triage.evaluation.manifest import CHEST_LABELS, SPLITS, Row
+from cxr_triage.evaluation.manifest import CHEST_LABELS, DEFAULT_SOURCE, SPLITS, Row
 from cxr_triage.evaluation.outcomes import Outcomes
 from cxr_triage.evaluation.shortcuts import Blanking, measure_blanking
 
@@ -18,7 +18,7 @@ _AGE_BANDS = {40: "under 40", 60: "40 to 59", 80: "60 to 79", float("inf"): "80 
 
 @dataclass(frozen=True, slots=True)
 class Subgroup:
-    chests: int
+    labels: dict[str, int]
     measures: dict[str, Share]
 
 
@@ -36,7 +36,7 @@ class Cohort:
     decisions: dict[str, dict[str, int]]
     leanings: dict[str, dict[str, int]]
     reliability: metrics.Reliability
-    scores: dict[str, ScoreResult]
+    comparison: Comparison | None
     subgroups: dict[str, dict[str, Subgroup]]
     blanking: Blanking | None
 
@@ -68,23 +68,28 @@ def _measure(
     name: str, source: str | None, chests: Sequence[Judged], scorers: dict[str, Scorer]
 ) -> Cohort:
     outcomes = Outcomes.of(chests)
-    labels = Counter(chest.row.label for chest in chests)
+    cases = outcomes.three_class
     return Cohort(
         name=name,
         split=chests[0].row.split,
         source=source,
         patients=int(outcomes.patients.max()) + 1,
-        labels={label: labels[label] for label in CHEST_LABELS if labels[label]},
+        labels=_count_labels(chests),
         measures=metrics.at_default_thresholds(outcomes),
-        referral=metrics.referral_table(outcomes),
+        referral=metrics.referral_table(cases, metrics.referral_order(cases.confidence)),
         reasons=count_reasons(chests),
         decisions=metrics.confusion_matrix(outcomes, outcomes.predicted, "referred"),
         leanings=metrics.confusion_matrix(outcomes, ~outcomes.turned_away, "turned_away"),
         reliability=metrics.reliability(outcomes),
-        scores={} if source else compare_scores(chests, scorers),
+        comparison=None if source else compare_scores(chests, scorers),
         subgroups={} if source else _subgroups(chests),
         blanking=measure_blanking(chests),
     )
+
+
+def _count_labels(chests: Iterable[Judged]) -> dict[str, int]:
+    labels = Counter(chest.row.label for chest in chests)
+    return {label: labels[label] for label in CHEST_LABELS if labels[label]}
 
 
 def _subgroups(chests: Sequence[Judged]) -> dict[str, dict[str, Subgroup]]:
@@ -97,11 +102,11 @@ def _subgroups(chests: Sequence[Judged]) -> dict[str, dict[str, Subgroup]]:
     }
     return {
         fact: {
-            value: Subgroup(len(group), metrics.at_default_thresholds(Outcomes.of(group)))
+            value: Subgroup(_count_labels(group), metrics.at_default_thresholds(Outcomes.of(group)))
             for value, group in groups.items()
         }
         for fact, groups in facts.items()
-        if set(groups) != {UNKNOWN}
+        if set(groups) - {UNKNOWN, DEFAULT_SOURCE}
     }
 
 

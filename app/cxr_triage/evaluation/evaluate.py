@@ -1,11 +1,13 @@
 """From labelled rows to everything that a report says."""
 
 import heapq
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from cxr_triage import NOTICE
 from cxr_triage.evaluation.baselines import fit_scorers
@@ -19,6 +21,7 @@ from cxr_triage.evaluation.shortcuts import SourceProbe, probe_sources
 from cxr_triage.evaluation.stability import Stability, measure_stability
 from cxr_triage.evaluation.targets import Target, check_targets
 from cxr_triage.triage import Triage
+from cxr_triage.triage.decision import CLASS_NAMES
 
 FORMAT_VERSION = 1
 WORST_ERRORS = 12
@@ -58,6 +61,7 @@ class Evaluation:
     format_version: int
     created_at: str
     model: dict[str, str]
+    manifests: list[str]
     notice: str
     # What a reader must know before trusting the figures.
     cautions: list[str]
@@ -82,8 +86,11 @@ def evaluate(triage: Triage, selection: Selection) -> Evaluation:
     mapped = judge_rows(triage, rows, "Judging", blank=True)
     chests = [picture for picture in mapped.results if picture.row.label in CHEST_LABELS]
     others = [picture for picture in mapped.results if picture.row.label not in CHEST_LABELS]
-    fitted = fit_scorers(triage, training if chests else [])
-    cohorts = measure_cohorts(chests, fitted.scorers)
+    # The matrices are small: more threads spend longer waiting for each other than they save.
+    with threadpool_limits(1):
+        fitted = fit_scorers(triage, training if chests else [])
+        cohorts = measure_cohorts(chests, fitted.scorers)
+        source_probes = probe_sources(chests)
     stability = measure_stability(triage, chests)
     wrong_pictures = _measure_wrong_pictures(others)
     bundle = triage.bundle
@@ -95,14 +102,15 @@ def evaluate(triage: Triage, selection: Selection) -> Evaluation:
             "backbone": bundle.provenance.backbone,
             "guarantee": bundle.calibration.thresholds.guarantee,
         },
+        manifests=[str(path.resolve()) for path in selection.manifests],
         notice=NOTICE,
-        cautions=_cautions(selection, len(mapped.unreadable)),
+        cautions=_cautions(selection, len(mapped.unreadable)) + _chest_cautions(chests),
         targets=check_targets(cohorts, wrong_pictures["all"].labelled, stability),
         cohorts=cohorts,
         baselines_note=fitted.note,
         wrong_pictures=wrong_pictures,
         stability=stability,
-        source_probes=probe_sources(chests),
+        source_probes=source_probes,
         worst_errors=[_describe(picture) for picture in worst_errors(mapped.results)],
         unreadable=[UnreadableFile(str(r.path), e.code, e.message) for r, e in mapped.unreadable],
         cases=[_describe(picture) for picture in mapped.results],
@@ -112,9 +120,10 @@ def evaluate(triage: Triage, selection: Selection) -> Evaluation:
 def worst_errors(pictures: Sequence[Judged]) -> list[Judged]:
     """Disease predicted normal, then other wrong predictions, then wrong leanings; surest first."""
 
-    def harm(picture: Judged) -> tuple[bool, bool, float]:
+    def harm(picture: Judged) -> tuple[bool, bool, bool, float]:
         decision = picture.decision
-        return decision.label == "normal", decision.label is not None, decision.confidence or 0
+        predicted, known = decision.label is not None, picture.row.label != "other"
+        return decision.label == "normal", predicted, known, decision.confidence or 0
 
     def is_error(picture: Judged) -> bool:
         decision, label = picture.decision, picture.row.label
@@ -154,6 +163,28 @@ def _cautions(selection: Selection, unreadable: int) -> list[str]:
     cautions += [
         f"If the model was fitted on {split}, the figures there flatter it." for split in seen
     ]
+    return cautions
+
+
+def _chest_cautions(chests: Sequence[Judged]) -> list[str]:
+    cautions = []
+    labels = {chest.row.label for chest in chests}
+    if absent := [name for label, name in CLASS_NAMES.items() if label not in labels]:
+        cautions.append(
+            f"No chest is labelled {' or '.join(absent)}, so nothing here shows how the model "
+            "does on such chests."
+        )
+    named = Counter(chest.row.patient_key for chest in chests if chest.row.patient)
+    if unnamed := len(chests) - named.total():
+        cautions.append(
+            f"{unnamed:,} of {len(chests):,} chests name no patient, and count as one patient "
+            "each. If some share a patient, the intervals are too narrow."
+        )
+    if (most := max(named.values(), default=0)) > max(1, len(chests) / 2):
+        cautions.append(
+            f"{most:,} of {len(chests):,} chests have one patient id, which widens the intervals. "
+            "If it is an anonymiser's placeholder, give the manifest a patient column."
+        )
     return cautions
 
 

@@ -27,6 +27,15 @@ class Share:
     high: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A figure that is no plain share, such as an area under a curve."""
+
+    value: float
+    low: float
+    high: float
+
+
 def resample_patients(patients: ArrayLike) -> Iterator[Weights]:
     """The bootstrap's weights, in batches of bounded size; the same on every run."""
     names, owner = np.unique(patients, return_inverse=True)
@@ -38,9 +47,12 @@ def resample_patients(patients: ArrayLike) -> Iterator[Weights]:
         yield counts[:, owner].astype(np.float64)
 
 
-def percentile_interval(resampled: NDArray[np.float64]) -> tuple[float, float]:
-    low, high = np.nanquantile(resampled, [_TAIL, 1 - _TAIL])
-    return float(low), float(high)
+def estimate(statistic: Callable[[Weights], NDArray[np.float64]], patients: ArrayLike) -> Estimate:
+    """`statistic` gives a figure for each resample, or NaN for one that lacks the cases."""
+    with np.errstate(invalid="ignore"):
+        resampled = np.concatenate([statistic(weights) for weights in resample_patients(patients)])
+    (value,) = statistic(np.ones((1, np.size(patients))))
+    return Estimate(float(value), *_percentile_interval(resampled))
 
 
 def measure_shares(
@@ -64,18 +76,29 @@ def measure_shares(
     for i, name in enumerate(questions):
         if total := round(kept @ bases[:, i]):
             count = round(kept @ hits[:, i])
-            low, high = percentile_interval(resampled[:, i])
-            if count in (0, total) or low == high:
-                counted = len(np.unique(patients[kept * bases[:, i] > 0]))
-                exact = _exact_interval(count / total, counted)
-                low, high = min(low, exact[0]), max(high, exact[1])
-            shares[name] = Share(count, total, count / total, low, high)
+            counted = len(np.unique(patients[kept * bases[:, i] > 0]))
+            interval = _share_interval(count, total, counted, resampled[:, i])
+            shares[name] = Share(count, total, count / total, *interval)
     return shares
 
 
-def _exact_interval(share: float, patients: int) -> tuple[float, float]:
-    """Clopper and Pearson's, where every resample agrees: 0 of 20 does not show a rate of 0."""
-    hits, misses = share * patients, (1 - share) * patients
+def _share_interval(
+    count: int, total: int, patients: int, resampled: NDArray[np.float64]
+) -> tuple[float, float]:
+    """Clopper and Pearson's, for as many independent cases as would vary as the resamples do.
+
+    This is Korn and Graubard's (1998) way. The resamples' own percentiles are too narrow for
+    the rare errors that matter here: they would put 1 of 600 lower than 0 of 600.
+    """
+    share, variance = count / total, float(np.nanvar(resampled))
+    varies = 0 < count < total and variance > 1e-12
+    cases = min(total, share * (1 - share) / variance) if varies else patients
+    hits, misses = share * cases, (1 - share) * cases
     low = beta.ppf(_TAIL, hits, misses + 1) if hits else 0
     high = beta.ppf(1 - _TAIL, hits + 1, misses) if misses else 1
+    return float(low), float(high)
+
+
+def _percentile_interval(resampled: NDArray[np.float64]) -> tuple[float, float]:
+    low, high = np.nanquantile(resampled, [_TAIL, 1 - _TAIL])
     return float(low), float(high)

@@ -24,6 +24,8 @@ class AtReferral:
     percent: int
     referred: int
     accuracy: Share
+    # Of all the wrong leanings, those that were referred.
+    errors_referred: float | None
     sensitivity: dict[str, Share]
     ppv: dict[str, Share]
 
@@ -54,24 +56,25 @@ def keep_surest(weights: Weights, order: NDArray[np.intp], percent: int) -> Weig
     return kept
 
 
-def referral_table(outcomes: Outcomes) -> list[AtReferral]:
-    cases = outcomes.three_class
+def referral_table(cases: Outcomes, order: NDArray[np.intp]) -> list[AtReferral]:
+    """For three-class chests that are referred in this order."""
     right = ~cases.wrong
     questions = {"accuracy": (right, np.ones_like(right))}
     for index, label in enumerate(CLASSES):
         questions[f"sensitivity {label}"] = (right, cases.truth == index)
         questions[f"ppv {label}"] = (right, cases.leaning == index)
 
-    order = referral_order(cases.confidence)
-    table = []
+    errors, table = int(cases.wrong.sum()), []
     for percent in REFERRAL_PERCENTS:
         keep = partial(keep_surest, order=order, percent=percent)
         shares = measure_shares(questions, cases.patients, keep)
+        errors_kept = shares["accuracy"].total - shares["accuracy"].count
         table.append(
             AtReferral(
                 percent=percent,
                 referred=len(cases) - shares["accuracy"].total,
                 accuracy=shares["accuracy"],
+                errors_referred=(errors - errors_kept) / errors if errors else None,
                 sensitivity={label: shares[f"sensitivity {label}"] for label in CLASSES},
                 ppv={label: shares[f"ppv {label}"] for label in CLASSES},
             )
@@ -83,7 +86,7 @@ MEASURES = {
     "accuracy": "Accuracy of the leaning",
     "predicted": "Share predicted",
     "wrong_among_predicted": "Wrong among predicted",
-    "wrong_among_predicted_with_other": "Wrong among predicted, with label other",
+    "wrong_among_predicted_with_other": "Wrong among predicted, counting label other",
     "diseased_predicted_normal": "Diseased chests predicted normal",
     "non_covid19_predicted_covid19": "Chests without COVID-19 predicted COVID-19",
     "other_predicted_normal": "Label other predicted normal",

@@ -16,6 +16,7 @@ DEFAULT_SPLITS = ("test", "external")
 
 @dataclass(frozen=True)
 class Selection:
+    manifests: list[Path]
     reported: list[Row]
     # For the baselines that have to be fitted.
     training: list[Row]
@@ -28,7 +29,8 @@ def select_rows(manifests: Sequence[Path], splits: Sequence[str] = ()) -> Select
     listings = [read_manifest(path) for path in manifests]
     rows = merge_rows(row for listing in listings for row in listing)
     present = [split for split in SPLITS if any(row.split == split for row in rows)]
-    asked = [SPLIT_SPELLINGS.get(fold(split), split) for split in splits]
+    names = [name for listed in splits for name in listed.split(",")]
+    asked = [SPLIT_SPELLINGS.get(fold(name), name) for name in names]
     unsplit = {row for listing in listings if not any(r.split for r in listing) for row in listing}
 
     missing = [split for split in asked if split not in present]
@@ -43,6 +45,7 @@ def select_rows(manifests: Sequence[Path], splits: Sequence[str] = ()) -> Select
 
     wanted = asked or DEFAULT_SPLITS
     return Selection(
+        manifests=list(manifests),
         reported=[row for row in rows if row.split in wanted or row in unsplit],
         training=[row for row in rows if row.split == "train" and row.label in CLASSES],
         left_without_split=sum(row.split is None and row not in unsplit for row in rows),

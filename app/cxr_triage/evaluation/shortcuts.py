@@ -7,12 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cxr_triage.evaluation.intervals import Flags, Share, measure_shares
+from cxr_triage.evaluation.intervals import (
+    Estimate,
+    Flags,
+    Share,
+    Weights,
+    estimate,
+    measure_shares,
+)
 from cxr_triage.evaluation.judging import Judged
 from cxr_triage.evaluation.manifest import CHEST_LABELS
 from cxr_triage.evaluation.outcomes import (
@@ -38,17 +44,17 @@ class SourceProbe:
     # None for all labels together.
     label: str | None
     sources: dict[str, int]
-    from_features: float
+    from_features: Estimate
     # What the mix of labels alone gives away. None within one label.
-    from_label: float | None
+    from_label: Estimate | None
 
 
 @dataclass(frozen=True, slots=True)
 class Discrimination:
     accuracy: Share
     # Areas under the ROC curve; None when one side has no case.
-    auc_diseased_against_normal: float | None
-    auc_covid19_against_pneumonia: float | None
+    auc_diseased_against_normal: Estimate | None
+    auc_covid19_against_pneumonia: Estimate | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +89,13 @@ def _probe(chests: Sequence[Judged], label: str | None) -> SourceProbe | None:
     splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
     folds = list(splitter.split(sources, sources, outcomes.patients))
 
-    def tell_source(inputs: NDArray[np.floating]) -> float:
+    members = np.equal.outer(np.array(sources), list(drawn))
+
+    def tell_source(inputs: NDArray[np.floating]) -> Estimate:
         probe = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
         named = cross_val_predict(make_pipeline(StandardScaler(), probe), inputs, sources, cv=folds)
-        return float(balanced_accuracy_score(sources, named))
+        right = members & (named == sources)[:, None]
+        return estimate(lambda w: (w @ right / (w @ members)).mean(axis=1), outcomes.patients)
 
     labels = np.eye(len(CHEST_LABELS))[outcomes.truth]
     return SourceProbe(
@@ -119,12 +128,29 @@ def _discrimination(chests: Sequence[Judged]) -> Discrimination:
     question = {"accuracy": (~outcomes.wrong, np.ones_like(diseased))}
     return Discrimination(
         accuracy=measure_shares(question, outcomes.patients)["accuracy"],
-        auc_diseased_against_normal=_auc(diseased, 1 - chances[:, NORMAL]),
+        auc_diseased_against_normal=_auc(diseased, 1 - chances[:, NORMAL], outcomes.patients),
         auc_covid19_against_pneumonia=_auc(
-            outcomes.truth[diseased] == COVID19, np.arctan2(covid19, pneumonia)
+            outcomes.truth[diseased] == COVID19,
+            np.arctan2(covid19, pneumonia),
+            outcomes.patients[diseased],
         ),
     )
 
 
-def _auc(positive: Flags, score: NDArray[np.float64]) -> float | None:
-    return float(roc_auc_score(positive, score)) if positive.any() and not positive.all() else None
+def _auc(
+    positive: Flags, score: NDArray[np.float64], patients: NDArray[np.intp]
+) -> Estimate | None:
+    if positive.all() or not positive.any():
+        return None
+    negatives = np.flatnonzero(~positive)[score[~positive].argsort()]
+    below = score[negatives].searchsorted(score[positive], "left")
+    not_above = score[negatives].searchsorted(score[positive], "right")
+
+    def area(weights: Weights) -> NDArray[np.float64]:
+        """The share of pairs in which the positive scores higher; a tie counts half."""
+        passed = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
+        wins = weights[:, positive] * (passed[:, below] + passed[:, not_above]) / 2
+        areas: NDArray[np.float64] = wins.sum(axis=1) / (weights @ positive * passed[:, -1])
+        return areas
+
+    return estimate(area, patients)

@@ -31,6 +31,8 @@ class Target:
     measured: Share
     # By the measured figure, not its interval. None when there was no case to measure it on.
     met: bool | None
+    # The whole interval lies on one side of the target.
+    settled: bool
     # The target is a published figure on COVIDx, which these radiographs are not.
     from_covidx: bool
 
@@ -93,5 +95,9 @@ def _check(
     *,
     from_covidx: bool = False,
 ) -> Target:
-    met = _HOLDS[relation](100 * share.count / share.total, percent) if share.total else None
-    return Target(on, measure, relation, percent, share, met, from_covidx)
+    if share.low is None or share.high is None:
+        return Target(on, measure, relation, percent, share, None, False, from_covidx)
+    holds = _HOLDS[relation]
+    met = holds(100 * share.count / share.total, percent)
+    settled = holds(100 * share.low, percent) == holds(100 * share.high, percent)
+    return Target(on, measure, relation, percent, share, met, settled, from_covidx)

@@ -27,6 +27,8 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
         "percent": wording.percent,
         "counts": wording.counts,
         "interval": wording.interval,
+        "points": wording.points,
+        "comparison": wording.comparison,
         "goal": wording.goal,
         "verdict": wording.verdict,
         "tally": wording.tally,
@@ -34,7 +36,7 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
         "file_name": lambda path: Path(path).name,
         "risk_coverage": lambda scores: _data_url(plots.plot_risk_coverage(scores), "svg+xml"),
         "reliability": lambda bins: _data_url(plots.plot_reliability(bins), "svg+xml"),
-        "overlay": lambda case: _overlay(case, triage),
+        "pictures": lambda case: _pictures(case, triage),
     }
     environment.globals |= {
         "CLASSES": CLASSES,
@@ -49,17 +51,19 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
     return environment.get_template("report.html").render(report=evaluation)
 
 
-def _overlay(case: CaseResult, triage: Triage) -> str | None:
+def _pictures(case: CaseResult, triage: Triage) -> list[str]:
+    """The radiograph plain, and under its heat map."""
     # Read again, so that no picture is held while the rest are judged.
     try:
         radiograph = read_file(Path(case.path))
     except ImageError:
-        return None
+        return []
     assessment = triage.assess(radiograph)
     png = render_overlay(radiograph.pixels, assessment.saliency, assessment.extent)
-    picture = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
-    jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
-    return _data_url(jpeg.tobytes(), "jpeg")
+    overlay = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
+    plain = cv2.resize(radiograph.pixels, overlay.shape[1::-1], interpolation=cv2.INTER_AREA)
+    jpegs = (cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 85])[1] for p in (plain, overlay))
+    return [_data_url(jpeg.tobytes(), "jpeg") for jpeg in jpegs]
 
 
 def _data_url(image: bytes, subtype: str) -> str:

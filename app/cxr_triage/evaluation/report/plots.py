@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cxr_triage.evaluation.baselines import SCORES, ScoreResult
+from cxr_triage.evaluation.baselines import SCORES, Comparison
 from cxr_triage.evaluation.metrics import Reliability
 
-_INK, _FAINT = "#44505c", "#e3e7eb"
+_INK, _GUIDE, _FAINT = "#44505c", "#9aa5b1", "#e3e7eb"
 # Okabe and Ito's colours, with dashes as well, for readers who cannot tell hues apart.
 _LINES = {
     "confidence": ("#0b3c6f", "-"),
@@ -22,30 +22,33 @@ _LINES = {
 }
 
 
-def plot_risk_coverage(scores: dict[str, ScoreResult]) -> bytes:
+def plot_risk_coverage(comparison: Comparison) -> bytes:
     figure, axes = _canvas(6.2, "Share of chests kept, surest first", "Wrong among those kept")
+    scores = comparison.scores
     for name, result in scores.items():
         colour, dashes = _LINES[name]
+        # The served score is a broad band beneath the rest, so that it hides none that follows it.
         served = name == "confidence"
         axes.plot(
             *zip(*result.curve, strict=True),
             label=SCORES[name],
             color=colour,
             linestyle=dashes,
-            linewidth=2.4 if served else 1.2,
-            zorder=3 if served else 2,
+            linewidth=4.5 if served else 1.2,
+            alpha=0.45 if served else 1,
         )
+    axes.axhline(comparison.random_aurc, color=_GUIDE, linewidth=0.8, label="At random")
     # One error among the first few cases would otherwise set the scale.
     highest = max(risk for result in scores.values() for kept, risk in result.curve if kept >= 0.1)
     top = max(0.05, 1.1 * highest)
     axes.set(xlim=(0, 1), ylim=(-0.015 * top, min(top, 1.02)))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8, labelcolor=_INK)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=8, labelcolor=_INK)
     return _svg(figure)
 
 
 def plot_reliability(reliability: Reliability) -> bytes:
     figure, axes = _canvas(4.2, "Confidence", "Leaning is right")
-    axes.plot([0, 1], [0, 1], color="#9aa5b1", linewidth=1, linestyle="--", label="Calibrated")
+    axes.plot([0, 1], [0, 1], color=_GUIDE, linewidth=1, linestyle="--", label="Calibrated")
     colour = _LINES["confidence"][0]
     confidences = [b.confidence for b in reliability.bins]
     lows, highs = ([getattr(b.right, end) for b in reliability.bins] for end in ("low", "high"))
@@ -59,7 +62,7 @@ def plot_reliability(reliability: Reliability) -> bytes:
 
 
 def _canvas(width: float, across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, 4), layout="constrained")
+    figure = Figure(figsize=(width, 4.4), layout="constrained")
     axes = figure.subplots()
     axes.set_xlabel(across, color=_INK, fontsize=9)
     axes.set_ylabel(up, color=_INK, fontsize=9)
