@@ -1,6 +1,6 @@
 """Fills an empty store with synthetic cases in bulk, as a busy region would over some years.
 
-The cases have no originals, and no hook runs: the worklist's rows are written here.
+No hook runs: the worklist's rows are written here. The cases have no original, or all share one.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from collections import defaultdict
 from datetime import date, datetime, timedelta
 from itertools import accumulate, product
 from types import SimpleNamespace
+from typing import Any
 
 from sqlalchemy import insert
 
@@ -40,9 +41,12 @@ REASONS = [EITHER_DISEASE, OTHER_ABNORMALITY, OUT_OF_DISTRIBUTION, GATES["latera
 
 
 def fill_store(
-    database: Database, count: int, *, days: int = 730, model_id: str = "synthetic", seed: int = 0
+    database: Database, count: int, *, days: int = 730, seed: int = 0, **shared: Any
 ) -> None:
-    """`count` cases, spread evenly over the `days` up to now, with their reviews and entries."""
+    """`count` cases, spread evenly over the `days` up to now, with their reviews and entries.
+
+    `shared` gives columns that are the same in every case, such as `model_id` or `sha256`.
+    """
     chance = random.Random(seed)
     patients = [_make_patient(chance, number) for number in range(count // 3 + 1)]
     step = timedelta(days=days) / count
@@ -52,7 +56,7 @@ def fill_store(
         rows = defaultdict(list)
         for number in range(first, min(first + CASES_PER_TRANSACTION, count)):
             case = _make_case(chance, number, start + step * number) | chance.choice(patients)
-            case["model_id"] = model_id
+            case |= {"model_id": "synthetic", **shared}
             rows[Case].append(case)
             rows[SearchTerm] += list_terms(SimpleNamespace(**case))
             created = {"at": case["received_at"], "actor": "synthetic", "action": "case.created"}

@@ -16,7 +16,7 @@ export const current = new Pane(document.getElementById("current"));
 const prior = new Pane(document.getElementById("prior"));
 
 // A reader's habits, and nothing of any patient.
-const habits = { tool: "window", heat: true, opacity: 50, link: true, ...JSON.parse(localStorage.getItem("viewer")) };
+const habits = { tool: "window", heat: true, opacity: 40, link: true, ...JSON.parse(localStorage.getItem("viewer")) };
 let active = current;
 let shown = null;
 

@@ -5,7 +5,7 @@ import * as say from "./wording.js";
 
 const SEXES = { F: "Female", M: "Male", O: "Other sex" };
 
-const hint = (text) => text && element("p", { class: "hint" }, text);
+const hint = (text) => (text ? element("p", { class: "hint" }, text) : null);
 const heading = (title, ...beside) => element("div", { class: "page-header" }, title, ...beside);
 
 export function showPanel(shown) {
@@ -40,7 +40,8 @@ function describeModel({ result, blind_mode, waiting }) {
   const confidence = result.confidence != null && `${Math.min(99, Math.floor(100 * result.confidence))}%`;
   return [
     heading(title, say.badge(say.join(say.spellResult(result), confidence), result.leaning ?? "")),
-    ...result.reasons.map(({ message, next_step }) => element("div", {}, element("p", {}, message), hint(next_step))),
+    result.reasons.length > 0 && element("p", {}, result.reasons.map(({ message }) => message).join(" ")),
+    hint([...new Set(result.reasons.map(({ next_step }) => next_step))].join(" ")),
     result.distances && drawDistances(result),
   ];
 }
@@ -53,13 +54,13 @@ function shape(tag, attributes, ...children) {
 
 /** A bar for each class's distance. A second bar that ends in the shaded band is too close to call. */
 function drawDistances({ distances, margin, margin_threshold: needed }) {
-  const [LEFT, WIDTH, ROW] = [70, 215, 17];
-  const classes = Object.keys(say.words.labels).filter((label) => label in distances);
+  const [LEFT, WIDTH, ROW] = [72, 210, 17];
+  const classes = Object.keys(distances).sort((one, other) => distances[one] - distances[other]);
   const nearest = Math.min(...Object.values(distances));
   const scale = WIDTH / (Math.max(...Object.values(distances), nearest + needed) || 1);
   const edge = LEFT + (nearest + needed) * scale;
   const height = ROW * classes.length;
-  const spoken = classes.map((label) => `${say.words.labels[label]} ${distances[label].toFixed(1)}`).join(", ");
+  const spoken = classes.map((label) => `${say.words.labels[label]} ${distances[label].toFixed(2)}`).join(", ");
   const picture = shape(
     "svg",
     { class: "distances", viewBox: `0 0 320 ${height}`, role: "img", "aria-label": `Distance to each class: ${spoken}` },
@@ -69,12 +70,12 @@ function drawDistances({ distances, margin, margin_threshold: needed }) {
       return [
         shape("text", { y }, say.words.labels[label]),
         shape("rect", { class: `bar ${label}`, x: LEFT, y: y - 3, width: distances[label] * scale, height: 6, rx: 3 }),
-        shape("text", { class: "figure", x: 320, y }, distances[label].toFixed(1)),
+        shape("text", { class: "figure", x: 320, y }, distances[label].toFixed(2)),
       ];
     }),
     shape("line", { x1: edge, x2: edge, y2: height }),
   );
-  const caption = `Shorter is more alike. Margin ${margin.toFixed(2)}; ${needed.toFixed(2)} needed (shaded).`;
+  const caption = `Distances. Margin ${margin.toFixed(2)}, of ${needed.toFixed(2)} needed (shaded).`;
   return element("figure", {}, picture, element("figcaption", { class: "hint" }, caption));
 }
 

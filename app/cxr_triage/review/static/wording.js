@@ -11,7 +11,8 @@ const timeFormat = new Intl.DateTimeFormat(undefined, { ...DAY, hour: "2-digit",
 
 export const join = (...parts) => parts.filter(Boolean).join(" · ");
 export const spellDay = (day) => dayFormat.format(new Date(day.slice(0, 10)));
-export const spellTime = (time) => timeFormat.format(new Date(time));
+// A study with a date and no time is stored at midnight.
+export const spellTime = (time) => (time.endsWith("T00:00:00") ? spellDay(time) : timeFormat.format(new Date(time)));
 export const takenAt = (shown) => shown.studied_at ?? shown.received_at;
 export const nameOf = (shown) => shown.patient_name ?? shown.patient_id ?? shown.file_name ?? "No name";
 export const badge = (text, tone = "") => element("span", { class: `badge ${tone}` }, text);

@@ -46,18 +46,19 @@ function buildRow(row) {
     (row.claimed_by && `${row.claimed_by} is reading`) ||
     (row.waiting?.asked_by_me && "You asked for it") ||
     (!row.waiting && row.result && (row.verdicts.length ? "Read" : "Not read"));
+  const reasons = row.result?.reasons.map((reason) => reason.message).join(" ");
   const conflict = row.flags.length > 0 && say.badge(say.words.causes.identity_conflict, "warning");
   return element(
     "tr",
     { "data-id": row.id, class: row.waiting?.priority === "high" && "high" },
     element("td", {}, picture),
     cell(
-      element("a", { href: `/cases/${row.id}` }, say.nameOf(row)),
+      element("a", { href: `/cases/${row.id}`, title: reasons }, say.nameOf(row)),
       say.join(row.patient_id, row.sex, say.spellAge(row.age_years)),
     ),
     cell(badges, state),
     row.result
-      ? cell([say.spellResult(row.result), " ", conflict], row.result.reasons.map((reason) => reason.message).join(" "))
+      ? cell([say.spellResult(row.result), " ", conflict], reasons)
       : cell([element("span", { class: "muted" }, "Hidden until your verdict"), " ", conflict]),
     cell(say.spellTime(say.takenAt(row)), say.join(row.view_position, row.accession_number)),
     cell(row.sender, say.words.doors[row.door]),

@@ -1,0 +1,192 @@
+"""Times what a reader waits for, over HTTP and in a browser, on a small store and a large one.
+
+python -m benchmarks.million_cases [--keep DIR] [--postgresql] [--cases 1000000]
+
+Every synthetic case shows the same real radiograph, 1841 x 1955 at 15 bits.
+"""
+
+import argparse
+import hashlib
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+from pydicom.data import get_testdata_file
+from sqlalchemy import select, text
+
+from benchmarks.browsing import open_page, sign_in
+from benchmarks.synthetic_store import FAMILY_NAMES, GIVEN_NAMES, fill_store
+from cxr_triage.cases.images import ImageStore
+from cxr_triage.cases.tables import Case
+from cxr_triage.database import open_database
+from cxr_triage.imaging import read_radiograph
+from cxr_triage.settings import Settings
+from cxr_triage.triage import Triage, load_bundle
+from tests.browser import LAPTOP, PORTRAIT_4K
+from tests.servers import run_postgresql, run_service
+
+SMALL = 10_000
+# Far less than anyone takes to read a radiograph, and the time in which the next one loads.
+READING_MS = 1000
+
+# From the key press to the end of the frame that first holds the next radiograph.
+TIME_TO_NEXT_CASE = """() => {
+  window.shown = new Promise((resolve) => addEventListener("keydown", ({ timeStamp }) => {
+    const pane = document.getElementById("current");
+    const before = pane.dataset.shown;
+    new MutationObserver((_, observer) => {
+      if (!pane.dataset.shown || pane.dataset.shown === before) return;
+      observer.disconnect();
+      setTimeout(() => resolve(performance.now() - timeStamp));
+    }).observe(pane, { attributeFilter: ["data-shown"] });
+  }, { once: true }));
+}"""
+
+
+class Site(NamedTuple):
+    cases: int
+    url: str
+    headers: dict[str, str]
+    client: httpx2.Client
+
+
+Request = Callable[[Site], httpx2.Response]
+chance = random.Random(0)
+
+
+def search(scope: str = "all", **fields: object) -> Request:
+    """A field that is a function of the store's size is drawn anew for each request."""
+
+    def send(site: Site) -> httpx2.Response:
+        body = {k: v(site.cases) if callable(v) else v for k, v in fields.items()}
+        return site.client.post("/reading/search", json={"scope": scope, **body})
+
+    return send
+
+
+def get(path: str) -> Request:
+    return lambda site: site.client.get(path)
+
+
+def any_family_name(_: int) -> str:
+    return chance.choice(FAMILY_NAMES[:200])
+
+
+def any_day(_: int) -> str:
+    return f"{date.today() - timedelta(chance.randrange(700)):%d %b %Y}"
+
+
+REQUESTS = {
+    "worklist page": get("/worklist"),
+    "worklist rows": search("waiting"),
+    "worklist, by name": search("waiting", patient=any_family_name),
+    "all cases": search(),
+    "patient ID": search(patient=lambda cases: f"syn-{chance.randrange(cases // 3):07}"),
+    "family name": search(patient=any_family_name),
+    "commonest family name": search(patient=FAMILY_NAMES[0]),
+    "first three letters": search(patient=lambda cases: any_family_name(cases)[:3]),
+    "whole name": search(patient=lambda n: f"{chance.choice(GIVEN_NAMES)} {any_family_name(n)}"),
+    "accession": search(accession=lambda cases: f"acc{chance.randrange(cases):08}"),
+    "study date": search(day=any_day),
+    "arrived in the last week": search(since=(datetime.now(UTC) - timedelta(7)).isoformat()),
+    "decision": search(label="covid19"),
+    "reason": search(reason="lateral_view"),
+    "source: sender": search(sender="PACS3"),
+    "source: way in": search(door="stow"),
+    "name, decision and source": search(patient=FAMILY_NAMES[0], label="covid19", sender="ris"),
+    "filters that nothing matches": search(door="api", sender="PACS3"),
+    "GET /api/v1/cases": get("/api/v1/cases"),
+    "dashboard, 30 days": get("/dashboard?period=30d"),
+    "dashboard, all time": get("/dashboard?period=all"),
+}
+
+
+def prepare_store(settings: Settings, cases: int) -> None:
+    with closing(open_database(settings)) as database:
+        with database.reading() as session:
+            if session.scalar(select(Case.id).limit(1)):
+                return
+        data = Path(str(get_testdata_file("RG1_UNCR.dcm"))).read_bytes()
+        sha256 = hashlib.sha256(data).hexdigest()
+        ImageStore(settings).put(sha256, data)
+        bundle = load_bundle(settings.bundle)
+        saliency = Triage(bundle).assess(read_radiograph(data)).saliency
+        started = time.perf_counter()
+        fill_store(database, cases, model_id=bundle.id, sha256=sha256, saliency=saliency)
+        if not database.is_sqlite:
+            with database.writing() as session:
+                session.execute(text("ANALYZE"))  # As autovacuum would have, over the years.
+        print(f"Stored {cases:,} cases in {time.perf_counter() - started:.0f} s.", flush=True)
+
+
+def open_site(stack: ExitStack, folder: Path, cases: int, postgresql: bool) -> Site:
+    data_dir = folder / str(cases)
+    url = f"{stack.enter_context(run_postgresql())}/postgres" if postgresql else None
+    prepare_store(Settings(data_dir=data_dir, database_url=url), cases)
+    service = stack.enter_context(run_service(data_dir, CXR_TRIAGE_DATABASE_URL=url or ""))
+    headers = sign_in(data_dir, "Benchmark Reader", url)
+    client = httpx2.Client(base_url=service.url, headers=headers, trust_env=False, timeout=60)
+    return Site(cases, service.url, headers, stack.enter_context(client))
+
+
+def time_request(sites: list[Site], request: Request, rounds: int) -> list[list[float]]:
+    """The stores take turns, so that the machine's other work weighs on both alike."""
+    times: list[list[float]] = [[] for _ in sites]
+    for _ in range(1 + rounds):
+        for site, taken in zip(sites, times, strict=True):
+            started = time.perf_counter()
+            request(site).raise_for_status()
+            taken.append(1000 * (time.perf_counter() - started))
+    return [taken[1:] for taken in times]
+
+
+def time_verdicts(site: Site, viewport: dict[str, int], rounds: int) -> list[float]:
+    times = []
+    with open_page(site.url, site.headers, viewport) as page:
+        page.goto("/cases/next")
+        page.wait_for_selector("#current[data-shown]")
+        for _ in range(rounds):
+            page.wait_for_timeout(READING_MS)
+            page.keyboard.press("1")
+            page.evaluate(TIME_TO_NEXT_CASE)
+            page.keyboard.press("Enter")
+            times.append(page.evaluate("() => window.shown"))
+    return times
+
+
+def print_row(name: str, times: list[list[float]]) -> None:
+    medians = [statistics.median(taken) for taken in times]
+    small, large = (statistics.quantiles(taken, n=20, method="inclusive")[-1] for taken in times)
+    figures = " | ".join(f"{figure:.0f}" for figure in (*medians, small, large))
+    print(f"| {name} | {figures} | {large / small:.1f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--verdicts", type=int, default=20, help="for each screen and store")
+    parser.add_argument("--keep", type=Path, help="a folder for SQLite stores, to use them again")
+    parser.add_argument("--postgresql", action="store_true", help="on clusters of its own")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        sites = [open_site(stack, folder, n, options.postgresql) for n in (SMALL, options.cases)]
+        sizes = f"{SMALL:,} | {options.cases:,}"
+        print(f"| ms | median: {sizes} | 95th percentile: {sizes} | ratio |\n{'|---' * 6}|")
+        for name, request in REQUESTS.items():
+            print_row(name, time_request(sites, request, options.rounds))
+        for screen in (LAPTOP, PORTRAIT_4K) if options.verdicts else ():
+            times = [time_verdicts(site, screen, options.verdicts) for site in sites]
+            print_row(f"verdict to next case, {screen['width']} x {screen['height']}", times)
+
+
+if __name__ == "__main__":
+    main()
