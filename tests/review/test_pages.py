@@ -14,7 +14,7 @@ from tests.radiographs import chest
 pytest_plugins = ["tests.browser"]
 expect = pytest.importorskip("playwright.sync_api").expect
 
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "</b><b>bold</b><script>throw 1</script>"
 
 
 def press(page, *keys):
@@ -144,7 +144,7 @@ def test_markup_in_names_and_notes_stays_text(page_for, add_case):
     page.goto("/worklist")
     page.get_by_label("Source").select_option(label=f'">{MARKUP}')
     expect(page.locator("#cases a")).to_have_text(MARKUP)
-    assert page.locator('img[src="x"]').count() == 0
+    assert page.locator("b").count() == 0
     page.locator("#cases a").click()
     expect_case(page, case_id)
     page.get_by_label("Note").fill(MARKUP)
@@ -153,7 +153,7 @@ def test_markup_in_names_and_notes_stays_text(page_for, add_case):
     press(page, "u")
     expect(page.locator("#history .note")).to_have_text(MARKUP)
     expect(page.locator("#patient h1")).to_have_text(MARKUP)
-    assert page.locator('img[src="x"]').count() == 0
+    assert page.locator("b").count() == 0
 
 
 def test_the_tools_change_the_pixels_as_they_should(page_for, add_case):
@@ -186,6 +186,7 @@ def test_the_tools_change_the_pixels_as_they_should(page_for, add_case):
 
 def test_a_narrow_window_shows_what_eight_bits_would_lose(page_for, add_case):
     pixels = np.tile(np.arange(32_700, 32_828, dtype=np.uint16), (128, 1))
+    pixels = np.pad(pixels, 32, constant_values=(0, 65535))
     case_id = add_case(None, pixels=pixels, WindowCenter=32768, WindowWidth=65536)
     page = open_case(page_for("radiologist"), case_id)
     press(page, "a")
