@@ -5,6 +5,8 @@
 `page_for("radiologist")` gives a signed-in page, on which `page.goto("/worklist")` reaches the same
 app as the `client` and `record` fixtures. A script error or a breach of the content security policy
 fails the test. That policy forbids `eval`, so wait with `expect`, not with `wait_for_function`.
+
+PYTEST_DONT_REWRITE, since a test module may import this one before pytest loads it as a plugin.
 """
 
 import shutil
@@ -103,7 +105,7 @@ def page_for(chromium, app, site):
             return context.new_page()
 
         yield open_page
-    assert not faults
+    assert not faults, faults
 
 
 def assert_accessible(page):

@@ -1,4 +1,4 @@
-"""Users, their sessions, one-time links and recent attempts to sign in."""
+"""Users, their sessions, one-time links and attempts; the audit trail in order of time."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -56,3 +56,8 @@ def upgrade() -> None:
     op.create_index("ix_sign_in_attempts_address", "sign_in_attempts", ["address"])
     op.create_index("ix_sign_in_attempts_at", "sign_in_attempts", ["at"])
     op.create_index("ix_sign_in_attempts_login_sha256", "sign_in_attempts", ["login_sha256"])
+    for name in ("action_id", "actor_id", "at"):
+        op.drop_index(f"ix_audit_events_{name}", "audit_events")
+    for leading in ([], ["action"], ["actor"], ["actor", "action"]):
+        columns = [*leading, "at", "id"]
+        op.create_index(f"ix_audit_events_{'_'.join(columns)}", "audit_events", columns)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
+import structlog
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
@@ -13,17 +14,20 @@ from fastapi.security import HTTPBearer
 
 from cxr_triage.accounts.cookies import SESSION, read_cookie
 from cxr_triage.accounts.keys import identify_key
-from cxr_triage.accounts.principal import Principal, Role
+from cxr_triage.accounts.principal import USER_ROLES, Principal, Role
 from cxr_triage.accounts.sessions import csrf_token, identify_session
 from cxr_triage.database import Database
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.web.pages import render
 from cxr_triage.web.problems import PROBLEM_RESPONSES
 
 T = TypeVar("T")
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+ERROR_TITLES = {403: "Not allowed", 404: "Not found", 503: "The service is busy"}
 
+log = structlog.get_logger()
 bearer = HTTPBearer(scheme_name="API key", auto_error=False)
 
 
@@ -90,24 +94,58 @@ class GuardedRoute(APIRoute):
 
 
 class PageRoute(APIRoute):
+    """Admits first, and shows a browser its errors as pages."""
+
+    async def admit(self, request: Request) -> None:
+        principal = await authenticate(request)
+        if principal.role not in USER_ROLES:
+            message = "An integration key is for the API, and opens no pages."
+            raise CxrTriageError("forbidden", message, status=403)
+        request.state.principal = principal
+        await _check_csrf(request, in_form=True)
+
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
-        async def authenticate_then_show(request: Request) -> Response:
+        async def admit_then_show(request: Request) -> Response:
             try:
-                principal = await authenticate(request)
+                await self.admit(request)
+                return await handle(request)
             except CxrTriageError as error:
-                if error.status != 401 or not wants_page(request):
+                if not wants_page(request):
                     raise
-                return _send_to_sign_in(request)
-            request.state.principal = principal
-            if principal.role == Role.INTEGRATION:
-                message = "An integration key is for the API, and opens no pages."
-                raise CxrTriageError("forbidden", message, status=403)
-            await _check_csrf(request, in_form=True)
-            return await handle(request)
+                note_error(request, error)
+                return _send_to_sign_in(request) if error.status == 401 else _show(request, error)
 
-        return authenticate_then_show
+        return admit_then_show
+
+
+class OpenPageRoute(PageRoute):
+    """The way in. With no session there is no CSRF token, so the browser's word is taken."""
+
+    async def admit(self, request: Request) -> None:
+        if request.method not in SAFE_METHODS and _is_cross_origin(request):
+            message = "This form came from another site. Open the sign-in page and try again."
+            raise CxrTriageError("cross_origin_form", message, status=403)
+
+
+def _is_cross_origin(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):  # Sent over TLS and to loopback only.
+        return site not in ("same-origin", "none")
+    own = (request.app.state.settings.public_url, str(request.base_url).rstrip("/"))
+    return "origin" in request.headers and request.headers["origin"] not in own
+
+
+def note_error(request: Request, error: CxrTriageError) -> None:
+    """Log an error that a page shows, as one that becomes a problem document is logged."""
+    request.state.error_code = error.code
+    if error.status >= 500:
+        log.error(error.code, exc_info=error)
+
+
+def _show(request: Request, error: CxrTriageError) -> Response:
+    title = ERROR_TITLES.get(error.status, "That did not work")
+    return render(request, "web/error.html", error.status, title=title, message=error.message)
 
 
 def _send_to_sign_in(request: Request) -> Response:

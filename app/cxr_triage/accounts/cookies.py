@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 
 SESSION = "cxr_session"
+SINGLE_SIGN_ON = "cxr_sso"
 
 
 def is_https(request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from typing import Literal
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
@@ -24,12 +25,18 @@ def hash_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_key(session: Session, name: str, role: Role, *, actor: str) -> str:
-    """Names may repeat, so that a key's successor can work before the key is revoked."""
+def check_name(name: str, kind: Literal["key", "user"]) -> str:
+    """All digits would be taken for an id."""
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()) or name.isdecimal():
-        message = f"A key's name is 1 to {MAX_NAME_LENGTH} printable characters, not all digits."
-        raise CxrTriageError("invalid_key_name", message)
+        message = f"A {kind}'s name is 1 to {MAX_NAME_LENGTH} printable characters, not all digits."
+        raise CxrTriageError(f"invalid_{kind}_name", message)
+    return name
+
+
+def create_key(session: Session, name: str, role: Role, *, actor: str) -> str:
+    """Names may repeat, so that a key's successor can work before the key is revoked."""
+    name = check_name(name, "key")
     secret = f"cxr_{secrets.token_urlsafe(32)}"
     key = ApiKey(name=name, role=role.value, sha256=hash_secret(secret))
     session.add(key)

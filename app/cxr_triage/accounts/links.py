@@ -26,15 +26,13 @@ def create_link(session: Session, user: User | None, base_url: str) -> str:
 
 
 def create_first_link(session: Session, base_url: str) -> str | None:
-    """A new link that makes an admin, for as long as nobody has an account to sign in to."""
+    """A new link that makes an admin, until a user exists."""
     lock(session, USERS_LOCK)
-    return None if anyone_has_joined(session) else create_link(session, None, base_url)
+    return None if any_user_exists(session) else create_link(session, None, base_url)
 
 
-def anyone_has_joined(session: Session) -> bool:
-    return (
-        session.scalar(select(User.id).where(User.signed_in_at.is_not(None)).limit(1)) is not None
-    )
+def any_user_exists(session: Session) -> bool:
+    return session.scalar(select(User.id).limit(1)) is not None
 
 
 def cancel_links(session: Session, user: User | None) -> None:
@@ -47,10 +45,10 @@ def follow_link(session: Session, token: str) -> User | None:
     if link and link.expires_at > now():
         if link.user_id is not None:
             return session.get_one(User, link.user_id)
-        if not anyone_has_joined(session):
+        if not any_user_exists(session):
             return None
     message = (
-        "This link has been used, has been replaced or has expired. Ask an admin for a new one, "
-        "or on the server run: cxr-triage users --help"
+        "This link has been used, has been replaced or has expired. An admin can make a new one, "
+        "and so can the command cxr-triage users."
     )
     raise CxrTriageError("invalid_link", message, status=410)

@@ -11,6 +11,9 @@ class Role(StrEnum):
     ADMIN = "admin"
 
 
+USER_ROLES = (Role.RADIOLOGIST, Role.ADMIN)
+
+
 @dataclass(frozen=True, slots=True)
 class Principal:
     kind: Literal["key", "user"]

@@ -1,3 +1,4 @@
-from fastapi import APIRouter
+from cxr_triage.accounts.pages import account, admin, audit, sign_in
+from cxr_triage.accounts.sso import endpoints as sso
 
-ROUTERS: list[APIRouter] = []
+ROUTERS = [sign_in.router, sso.router, account.router, admin.router, audit.router]

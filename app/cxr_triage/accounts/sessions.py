@@ -2,7 +2,7 @@
 
 import hmac
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, delete, select, update
@@ -26,6 +26,7 @@ class SignedIn:
     principal: Principal
     idle_at: datetime
     ends_at: datetime
+    secret: str = field(repr=False)
 
 
 def principal_of(user: User) -> Principal:
@@ -63,7 +64,7 @@ def identify_session(session: Session, secret: str, settings: Settings) -> Signe
     ends_at = row.started_at + timedelta(hours=settings.session_max_hours)
     if now() >= min(idle_at, ends_at):
         return None
-    return SignedIn(Principal("user", row.id, row.name, Role(row.role)), idle_at, ends_at)
+    return SignedIn(Principal("user", row.id, row.name, Role(row.role)), idle_at, ends_at, secret)
 
 
 def note_activity(session: Session, secret: str) -> None:

@@ -73,9 +73,10 @@ class AuditEvent(Base):
 
     __tablename__ = "audit_events"
     __table_args__ = (
-        Index(None, "at"),
-        Index(None, "actor", "id"),
-        Index(None, "action", "id"),
+        Index(None, "at", "id"),
+        Index(None, "actor", "at", "id"),
+        Index(None, "action", "at", "id"),
+        Index(None, "actor", "action", "at", "id"),
         Index(None, "case_id", "id"),
     )
 

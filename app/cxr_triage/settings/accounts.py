@@ -5,6 +5,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     Field,
+    FilePath,
     HttpUrl,
     SecretStr,
     ValidationInfo,
@@ -14,7 +15,7 @@ from pydantic import (
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
-def _origin(url: str) -> str:
+def parse_origin(url: str) -> str:
     parsed = HttpUrl(url)
     if parsed.path != "/" or parsed.query or parsed.fragment or parsed.username:
         raise ValueError("give a scheme, host and port alone, such as https://cxr.example.org")
@@ -28,8 +29,14 @@ def require_tls(url: str) -> str:
     return url
 
 
+def split_list(text: str) -> list[str]:
+    """At commas, unless they belong to the values, as in `CN=Readers,DC=example`."""
+    separator = ";" if ";" in text or "=" in text else ","
+    return [part.strip() for part in text.split(separator) if part.strip()]
+
+
 class AccountSettings(BaseModel):
-    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    public_url: Annotated[str, AfterValidator(parse_origin)] | None = None
     session_idle_minutes: float = Field(default=30, ge=1, le=43_200)
     session_max_hours: float = Field(default=12, ge=0.1, le=720)
 
@@ -39,6 +46,8 @@ class AccountSettings(BaseModel):
     oidc_role_claim: str = "groups"
     oidc_admins: str = ""
     oidc_radiologists: str = ""
+    oidc_other_hosts: str = ""
+    oidc_ca_file: FilePath | None = None
     # Last, since its check reads the fields above.
     oidc_issuer: Annotated[str, AfterValidator(require_tls)] | None = None
 
