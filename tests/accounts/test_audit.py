@@ -58,7 +58,7 @@ def test_an_admin_learns_who_saw_a_patient_and_that_search_is_recorded(app, clie
 
 def test_an_erased_case_is_found_by_its_id(app, admin):
     add_events(app, {"case_id": "gone", "detail": "=1+1"}, {"case_id": "other", "detail": ""})
-    assert [row["detail"] for row in export(admin, patient="gone")] == ["'=1+1"]
+    assert [row["detail"] for row in export(admin, patient="gone", actor="key:ris#9")] == ["'=1+1"]
 
 
 @pytest.mark.every_database
@@ -67,7 +67,7 @@ def test_pages_and_the_export_give_each_event_once_in_order_of_time(app, admin, 
     # Many share an instant, and later ids have earlier times, as from a server with a slow clock.
     times = {f"n{number}": NOON - timedelta(seconds=number % 3) for number in range(250)}
     add_events(app, *({"at": at, "detail": detail} for detail, at in times.items()))
-    expected = sorted(reversed(times), key=times.get, reverse=True)
+    expected = sorted(times, key=times.get)[::-1]
     form = {"actor": "key:ris#9", "last_day": "2025-03-01"}
     assert [row["detail"] for row in export(admin, **form)] == expected
 
