@@ -86,6 +86,7 @@ def test_an_admin_invites_disables_and_audits_a_user_whose_name_is_markup(site, 
     admin.goto("/admin/audit")
     admin.get_by_label("Action").select_option("user.disabled")
     admin.get_by_role("button", name="Search").click()
+    expect(admin.get_by_text("Times are in UTC")).to_be_visible()
     expect(admin.locator("tbody tr")).to_have_count(1)
     expect(admin.locator("tbody")).to_contain_text(MARKUP)
     assert_accessible(admin)

@@ -1,5 +1,6 @@
 """What this package's endpoints take from the app and from forms."""
 
+from datetime import UTC, tzinfo
 from typing import Annotated
 
 from fastapi import Depends, Form, Request
@@ -22,6 +23,10 @@ TheDatabase = Annotated[Database, Depends(_database)]
 TheSettings = Annotated[Settings, Depends(_settings)]
 # Give each a default of "", so that the page, not the framework, says what is missing.
 Text = Annotated[str, Form(max_length=4096)]
+
+
+def site_zone(settings: Settings) -> tzinfo:
+    return settings.time_zone or UTC
 
 
 def client_address(request: Request) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from cxr_triage.accounts import keys, users
 from cxr_triage.accounts.access import Admin, note_error, page_router
-from cxr_triage.accounts.dependencies import Text
+from cxr_triage.accounts.dependencies import Text, site_zone
 from cxr_triage.accounts.links import LINK_HOURS
 from cxr_triage.accounts.principal import USER_ROLES, Role
 from cxr_triage.errors import CxrTriageError
@@ -106,7 +106,7 @@ def _show(request: Request, outcome: Outcome | None = None, status: int = 200) -
             keys=sorted(keys.list_keys(session), key=lambda key: key.revoked_at is not None),
             user_roles=USER_ROLES,
             key_roles=tuple(Role),
-            zone=request.app.state.settings.time_zone,
+            zone=site_zone(request.app.state.settings),
         )
 
 

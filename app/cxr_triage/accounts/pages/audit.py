@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cxr_triage.accounts import trail
 from cxr_triage.accounts.access import Admin, note_error, page_router
 from cxr_triage.accounts.audit import audit
-from cxr_triage.accounts.dependencies import TheDatabase, TheSettings
+from cxr_triage.accounts.dependencies import TheDatabase, TheSettings, site_zone
 from cxr_triage.accounts.principal import Principal
 from cxr_triage.accounts.tables import AuditEvent
 from cxr_triage.database import Database, now
@@ -50,14 +50,14 @@ def search_trail(
 ) -> Response:
     search, error = None, None
     try:
-        search = _read_form(database, form, settings.time_zone)
+        search = _read_form(database, form, site_zone(settings))
     except CxrTriageError as raised:
         note_error(request, error := raised)
     with database.reading() as session:
         events = trail.list_events(session, search, form.after, PAGE_SIZE + 1) if search else []
         actors = trail.list_values(session, AuditEvent.actor)
         actions = trail.list_values(session, AuditEvent.action)
-    if search:
+    if search and request.method == "POST":
         _record_use(database, admin, "audit.searched", search)
     return render(
         request,
@@ -70,7 +70,7 @@ def search_trail(
         has_older=len(events) > PAGE_SIZE,
         actors=actors,
         actions=actions,
-        zone=settings.time_zone,
+        zone=site_zone(settings),
     )
 
 
@@ -78,7 +78,7 @@ def search_trail(
 def export_trail(
     admin: Admin, database: TheDatabase, settings: TheSettings, form: Annotated[AuditForm, Form()]
 ) -> Response:
-    zone = settings.time_zone
+    zone = site_zone(settings)
     search = _read_form(database, form, zone)
     _record_use(database, admin, "audit.exported", search)
     header = ("id", "time", "actor", "action", "case_id", "detail")

@@ -30,7 +30,8 @@ function currentWarning() {
   if (endAt - Date.now() < END_WARNING_MS) {
     return "Your session ends in under two minutes. Finish this step, then sign in again.";
   }
-  return idleAt - Date.now() < IDLE_WARNING_MS && "You are about to be signed out. Press any key to stay.";
+  // Any key would do, but in the viewer most of them mean something.
+  return idleAt - Date.now() < IDLE_WARNING_MS && "You are about to be signed out. Press Shift to stay.";
 }
 
 // Another tab may have kept the session alive, so the service has the last word.

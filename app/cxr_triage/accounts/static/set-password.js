@@ -30,6 +30,7 @@ form.addEventListener("submit", async (event) => {
   button.disabled = true;
   try {
     await post("/set-password", { name: name.value, password: password.value });
+    history.replaceState(null, "", location.pathname); // The spent token goes no further.
     location.replace("/");
   } catch (error) {
     show(error);
