@@ -19,7 +19,8 @@ from tests.radiographs import dicom_bytes
 
 DECILES = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0)
 NOW = datetime(2025, 3, 20, 12, tzinfo=UTC)
-READER = Principal("user", 1, "reader", Role.ADMIN)
+# A reporting system, which speaks for many readers and says which of them were blind.
+READER = Principal("key", 1, "reporting", Role.RADIOLOGIST)
 
 
 class CalibratedTriage(ScriptedTriage):

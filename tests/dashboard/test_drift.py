@@ -53,4 +53,4 @@ def test_a_long_period_does_not_hide_the_last_week():
     changed, busy = compare_devices(period, {"Changed": [20] + [0] * 8 + [80]})
     assert (changed.status, changed.period.status, busy.status) == ("drifted", "steady", "steady")
     assert "last 7 days" in changed.alert
-    assert "80% of 100 lie beyond a distance that 10% should" in changed.alert
+    assert "80% of 100 lie far from every class, against 10% expected" in changed.alert

@@ -13,7 +13,7 @@ MAX_DEVICES = 40
 # Other codes read well as they are.
 _NAMES = {
     "covid19": "COVID-19",
-    "api": "REST API",
+    "api": "API",
     "stow": "STOW-RS",
     "cstore": "C-STORE",
     "high": "High priority",

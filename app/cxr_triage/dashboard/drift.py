@@ -116,8 +116,8 @@ def _explain(comparison: Comparison, when: str) -> str | None:
         beyond = sum(comparison.tenths[comparison.decile :]) / comparison.cases
         return (
             f"Its chests {when} look unlike those that the model was calibrated on: {beyond:.0%} "
-            f"of {comparison.cases:,} lie beyond a distance that {100 - 10 * comparison.decile}% "
-            "should. Have a radiologist check its predictions, and ask whether its processing or "
-            "its patients have changed."
+            f"of {comparison.cases:,} lie far from every class, against "
+            f"{100 - 10 * comparison.decile}% expected. Have a radiologist check its predictions, "
+            "and ask whether its processing or its patients have changed."
         )
     return None

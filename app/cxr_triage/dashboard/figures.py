@@ -14,7 +14,7 @@ from cxr_triage.dashboard.periods import PeriodQuery, Step
 from cxr_triage.dashboard.shares import Share
 from cxr_triage.dashboard.tallies import Counts, Tallies, reading_one_moment
 from cxr_triage.dashboard.volume import Volume, measure_volume
-from cxr_triage.dashboard.waits import Waits, measure_waits
+from cxr_triage.dashboard.waits import Waits, find_longest_open_wait, measure_waits
 from cxr_triage.database import now
 from cxr_triage.triage import Bundle
 
@@ -43,6 +43,9 @@ class Figures(BaseModel):
     doors: dict[str, int]
     reasons: dict[str, Share] = Field(description="Of referred cases, which may have several.")
     waits: dict[Priority, Waits]
+    longest_open_wait_minutes: dict[Priority, int | None] = Field(
+        description="On the worklist now, whatever the period and the cause."
+    )
     agreement: dict[marks.Group, Agreement]
     blind_sample: BlindSample
     drift: Drift | None
@@ -61,6 +64,9 @@ def gather_figures(record: Record, query: PeriodQuery) -> Figures:
         (totals,) = tallies.read(MEASURES, [period])
         steps = list(period.split())
         series = tallies.read([marks.VOLUME], steps)
+        open_waits = {
+            name: find_longest_open_wait(session, name, now()) for name in get_args(Priority)
+        }
         drift = None
         if bundle := serving_bundle(record):
             measure = marks.distances_measure(bundle.id)
@@ -90,6 +96,7 @@ def gather_figures(record: Record, query: PeriodQuery) -> Figures:
             name: measure_waits(referrals.get(name, 0), totals[marks.WAITS].get(name, []))
             for name in get_args(Priority)
         },
+        longest_open_wait_minutes=open_waits,
         agreement={name: measure_agreement(totals[marks.AGREEMENT], name) for name in marks.GROUPS},
         blind_sample=BlindSample(
             drawn=sum(totals[marks.SAMPLE].get(marks.DRAWN, [])),

@@ -1,9 +1,13 @@
 """How long referred cases wait for their first verdict."""
 
+from datetime import datetime, timedelta
 from itertools import accumulate, zip_longest
 
 from pydantic import BaseModel, Field
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
+from cxr_triage.cases.worklist import IS_OPEN, WorklistEntry
 from cxr_triage.dashboard.marks import WAIT_MINUTES
 
 
@@ -19,6 +23,13 @@ class Waits(BaseModel):
     median: WaitBand | None = Field(description="The band that holds it.")
     percentile_90: WaitBand | None
     bands: list[WaitBand]
+
+
+def find_longest_open_wait(session: Session, priority: str, at: datetime) -> int | None:
+    """In minutes. Waits that have ended say nothing of a case that everyone passes over."""
+    oldest = select(func.min(WorklistEntry.listed_at)).where(IS_OPEN).filter_by(priority=priority)
+    since = session.scalar(oldest)
+    return None if since is None else max(0, (at - since) // timedelta(minutes=1))
 
 
 def measure_waits(referred: int, counts: list[int]) -> Waits:
