@@ -8,7 +8,7 @@ from sqlalchemy import RowMapping, select
 from cxr_triage.accounts.audit import audit
 from cxr_triage.accounts.principal import Principal
 from cxr_triage.batches.lifecycle import get_batch
-from cxr_triage.batches.schemas import BatchView, FileQuery, FileView, Progress
+from cxr_triage.batches.schemas import BatchView, FileQuery, FileStatus, FileView, Progress
 from cxr_triage.batches.tables import BatchFile
 from cxr_triage.cases.tables import Case
 from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
@@ -41,7 +41,7 @@ def view_batch(database: Database, batch_id: str, query: FileQuery, viewer: Prin
     with database.reading() as session:
         progress = Progress.of(get_batch(session, batch_id))
         # Cancelling leaves the rows of the files that were waiting as they are.
-        unjudged = "cancelled" if progress.status == "cancelled" else "waiting"
+        unjudged: FileStatus = "cancelled" if progress.status == "cancelled" else "waiting"
         page = _FILES.where(BatchFile.batch_id == progress.id, BatchFile.number >= query.cursor)
         if query.status:
             stored = {"waiting": None, unjudged: "waiting"}.get(query.status, query.status)
@@ -64,7 +64,7 @@ def list_csv_rows(database: Database, batch_id: str, viewer: Principal) -> Itera
         cursor = page.next
 
 
-def _view_file(row: RowMapping, unjudged: str, viewer: Principal) -> FileView:
+def _view_file(row: RowMapping, unjudged: FileStatus, viewer: Principal) -> FileView:
     status = unjudged if row["status"] == "waiting" else row["status"]
     fields: dict[str, Any] = {"case_id": row["case_id"], "resend": row["resend"]}
     if row["code"]:

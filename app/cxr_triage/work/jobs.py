@@ -55,7 +55,7 @@ def job(
         if name in JOBS:
             raise ValueError(f"There is already a job named {name}.")
         declared = Job(name, queue, run, every)
-        JOBS[name] = declared  # type: ignore[assignment]
+        JOBS[name] = declared
         return declared
 
     return declare
