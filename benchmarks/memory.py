@@ -2,8 +2,8 @@
 
     python -m benchmarks.memory [--cases 2000] [--side 3000] [--clients 4]
 
-Exits 1 unless it stays under 400 MB and flat. Stored originals are deleted as it goes, since
-2,000 would take 36 GB.
+Half are sent raw and half as forms. Exits 1 unless memory stays under 400 MB and flat. Stored
+originals are deleted as it goes, since 2,000 would take 36 GB.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def main():
     with serve() as served, ThreadPoolExecutor(options.clients) as clients:
         print(f"| cases | resident MB |\n|---|---|\n| 0 | {served.megabytes():.0f} |")
         for step in range(1, STEPS + 1):
-            list(clients.map(lambda _: served.post_case(make()), range(each)))
+            list(clients.map(lambda n: served.post_case(make(), as_form=n % 2), range(each)))
             sizes.append(served.megabytes())
             if step % 5 == 0:
                 print(f"| {step * each} | {sizes[-1]:.0f} |", flush=True)

@@ -35,8 +35,9 @@ class Served:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def post_case(self, data):
-        response = self.client.post("/api/v1/cases", content=data)
+    def post_case(self, data, *, as_form=False):
+        body = {"files": {"file": data}} if as_form else {"content": data}
+        response = self.client.post("/api/v1/cases", **body)
         assert response.status_code == 201, response.text
         assert response.json()["leaning"], "The network did not judge it: not the usual path."
 

@@ -1,5 +1,6 @@
 // The Upload page. The batch on show is named in the address, so a reload comes back to it.
 
+import { noteActivity } from "/static/accounts/session.js";
 import { api } from "/static/web/api.js";
 import { fill } from "/static/web/dom.js";
 import { batchRow, countFiles, fileRow, summarise } from "./results.js";
@@ -31,7 +32,10 @@ async function uploadNow(files) {
   part("sent").value = 0;
   part("sending").hidden = false;
   try {
-    const batch = await send(files, sending.signal, (share) => (part("sent").value = share));
+    const batch = await send(files, sending.signal, (share) => {
+      part("sent").value = share;
+      noteActivity(); // A long upload must not be cut off as idleness.
+    });
     if (batch) {
       history.replaceState(null, "", `?batch=${batch.id}`);
       show({ id: batch.id }).then(() => part("batch-title").focus());
