@@ -26,7 +26,7 @@ import httpx2
 
 from cxr_triage.cli.sample import SOURCE
 from cxr_triage.imaging import read_full_depth
-from tests.pacs.inbound.support import RELATED, related
+from tests.pacs.inbound.support import RELATED, dcmtk, related
 from tests.pacs.orthanc import run_orthanc
 from tests.radiographs import dicom_bytes
 from tests.servers import free_port, run_service
@@ -49,7 +49,7 @@ class Receiver:
 def send_by_storescu(receiver, paths, *, nodelay=False):
     # dcmtk leaves Nagle's algorithm on unless told otherwise, which costs some receivers dearly.
     environment = os.environ | {"TCP_NODELAY": str(int(nodelay))}
-    command = ["storescu", "127.0.0.1", str(receiver.dicom_port), *paths]
+    command = [dcmtk("storescu"), "127.0.0.1", str(receiver.dicom_port), *paths]
     subprocess.run(command, env=environment, check=True)
 
 

@@ -1,16 +1,22 @@
 import socket
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 from pydicom import uid
 
 from cxr_triage.database import StoreUnavailableError
 from tests.radiographs import chest, dicom_bytes
-from tests.servers import wait_until
+from tests.servers import require_program, wait_until
 
 STUDY = "1.2.826.0.1.3680043.8.498.1"
 RELATED = 'multipart/related; type="application/dicom"; boundary="EDGE"'
+
+
+def dcmtk(program):
+    """Not by the PATH, where pynetdicom's programs of the same names come first."""
+    return Path(require_program("dcmdump")).with_name(program)
 
 
 def film(seed=0, **tags):

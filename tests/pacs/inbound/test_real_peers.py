@@ -7,9 +7,8 @@ import pytest
 from dicomweb_client import DICOMwebClient
 from pydicom import dcmread, uid
 
-from tests.pacs.inbound.support import STUDY, cases, ct_slice, film, serve_http, skipped
+from tests.pacs.inbound.support import STUDY, cases, ct_slice, dcmtk, film, serve_http, skipped
 from tests.radiographs import chest, dicom_bytes
-from tests.servers import require_program
 
 
 @pytest.fixture
@@ -56,8 +55,8 @@ def test_dcmtk(client, port, study, tmp_path):
     paths = [tmp_path / f"{number}.dcm" for number in range(len(study))]
     for path, file in zip(paths, study, strict=True):
         path.write_bytes(file)
-    subprocess.run([require_program("echoscu"), "127.0.0.1", str(port)], check=True)
-    subprocess.run([require_program("storescu"), "127.0.0.1", str(port), *paths], check=True)
+    subprocess.run([dcmtk("echoscu"), "127.0.0.1", str(port)], check=True)
+    subprocess.run([dcmtk("storescu"), "127.0.0.1", str(port), *paths], check=True)
     check_arrived(client, "cstore")
 
 
@@ -69,3 +68,12 @@ def test_dicomweb_client(app, client, study):
         chunked, whole = web.store_instances(datasets[:1]), web.store_instances(datasets[1:], STUDY)
     assert (len(chunked.ReferencedSOPSequence), len(whole.ReferencedSOPSequence)) == (1, 2)
     check_arrived(client, "stow")
+
+
+def test_no_real_radiograph_is_skipped_or_refused(client, port, pytestconfig):
+    paths = sorted(pytestconfig.rootpath.parent.glob("shared/data/dicom/*.dcm"))
+    if not paths:
+        pytest.skip("../shared/data is not here")
+    command = [dcmtk("storescu"), "--propose-jpeg8", "127.0.0.1", str(port), *paths]
+    subprocess.run(command, check=True)
+    assert (len(cases(client)), skipped(client)) == (len(paths), [])
