@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cxr_triage.evaluation.manifest import Row
 from cxr_triage.evaluation.reading import Mapped, map_radiographs
-from cxr_triage.imaging import Header, Radiograph
+from cxr_triage.imaging import Radiograph
 from cxr_triage.triage import CLASSES, Decision, Triage
 from cxr_triage.triage.preprocessing import frame_picture
 
@@ -39,7 +39,7 @@ def judge_rows(
 ) -> Mapped[Judged]:
     def judge(row: Row, radiograph: Radiograph) -> Judged:
         assessment = triage.assess(radiograph)
-        judged = Judged(_complete(row, radiograph.header), assessment.decision)
+        judged = Judged(row, assessment.decision)
         if (forward := assessment.forward) is None:
             return judged
         judged = replace(judged, features=forward.evidence.features[0].copy())
@@ -62,14 +62,3 @@ def blank_lungs(
     lungs = cv2.dilate(found, disc) > 0
     grey = (framed if lungs.all() else framed[~lungs]).mean()
     return np.where(lungs, np.uint8(round(grey)), framed), float(lungs.mean())
-
-
-def _complete(row: Row, header: Header) -> Row:
-    """The DICOM header speaks where the manifest does not."""
-    return replace(
-        row,
-        patient=row.patient or header.patient_id,
-        view=row.view or header.view_position,
-        sex=row.sex or header.sex,
-        age=header.age_years if row.age is None else row.age,
-    )

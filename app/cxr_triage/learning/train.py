@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import cv2
@@ -22,8 +22,8 @@ from cxr_triage.evaluation.fitting.thresholds import (
     fit_gate,
     require_enough,
 )
-from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, assign_splits, summarise
-from cxr_triage.evaluation.reading import map_radiographs
+from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, summarise
+from cxr_triage.evaluation.reading import map_for_fitting
 from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.learning.corpus import Example, build_corpus
 from cxr_triage.learning.devices import choose_device
@@ -48,23 +48,20 @@ def train_bundle(
 ) -> tuple[Bundle, list[tuple[Row, ImageError]]]:
     """Returns the bundle and the rows that could not be read. `test` and `external` stay unread."""
     require_new_folder(out)
-    rows = [
-        row for row in assign_splits(rows, SPLIT_SHARES, recipe.seed) if row.split in SPLIT_SHARES
-    ]
-    _check_splits(rows, goal)
-    read = map_radiographs(rows, _read_example, "Reading radiographs")
+    read = map_for_fitting(rows, _read_example, SPLIT_SHARES, recipe.seed)
+    examples = [replace(e, row=row) for e, row in zip(read.results, read.rows, strict=True)]
     _check_splits(read.rows, goal)
-    _claim_run_dir(run_dir, read.results, recipe, parent)
+    _claim_run_dir(run_dir, examples, recipe, parent)
 
     if not (run_dir / STUDENT).exists():
-        training = [example for example in read.results if example.row.split == "train"]
+        training = [example for example in examples if example.row.split == "train"]
         corpus = build_corpus(training, recipe.noisy_sources, recipe.seed, choose_device())
         train_networks(corpus, recipe, parent, run_dir)
 
     student = load_network(recipe.backbone, run_dir / STUDENT)
     onnx_model = export_onnx(student)
     served = Network(onnx_model, threads=0)
-    train, val, calibration = (_examine(served, read.results, split) for split in SPLIT_SHARES)
+    train, val, calibration = (_examine(served, examples, split) for split in SPLIT_SHARES)
 
     trusted = train.take(~np.isin(train.sources, recipe.noisy_sources))
     members = trusted if set(CLASSES) <= set(trusted.labels) else train
@@ -108,7 +105,7 @@ def _check_splits(rows: Sequence[Row], goal: Goal) -> None:
 
 def _read_example(row: Row, radiograph: Radiograph) -> Example:
     frame = frame_picture(radiograph.pixels)
-    if row.lungs is None or row.split != "train":
+    if row.lungs is None or row.split not in ("train", None):
         return Example(row, frame.pixels)
     mask = cv2.imread(str(row.lungs), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
     if mask is None:

@@ -16,8 +16,8 @@ from cxr_triage.evaluation.fitting.thresholds import (
     Goal,
     calibrate_thresholds,
 )
-from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, assign_splits, summarise
-from cxr_triage.evaluation.reading import map_radiographs
+from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, summarise
+from cxr_triage.evaluation.reading import map_for_fitting
 from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.triage import Bundle, Triage
 from cxr_triage.triage.bundle import NETWORK, WEIGHTS, require_new_folder, save_bundle
@@ -38,16 +38,14 @@ def calibrate_to_site(
     rows: Sequence[Row], parent: Bundle, out: Path, goal: Goal, seed: int = 0
 ) -> SiteFit:
     require_new_folder(out)
-    rows = assign_splits([row for row in rows if row.label in CHEST_LABELS], SPLIT_SHARES, seed)
-    rows = [row for row in rows if row.split in ("train", "val", "calibration")]
+    rows = [row for row in rows if row.label in CHEST_LABELS]
     triage = Triage(parent)
 
     def examine(_: Row, radiograph: Radiograph) -> Evidence | None:
-        assessment = triage.assess(radiograph)
-        judged = assessment.forward if assessment.decision.leaning else None
-        return judged.evidence if judged else None
+        forward = triage.assess(radiograph).forward
+        return forward.evidence if forward else None
 
-    read = map_radiographs(rows, examine, "Reading the site's radiographs")
+    read = map_for_fitting(rows, examine, SPLIT_SHARES, seed)
     judged = {row: e for row, e in zip(read.rows, read.results, strict=True) if e is not None}
     splits = np.array([row.split for row in judged])
     if "calibration" not in splits:
