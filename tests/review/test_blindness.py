@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from cxr_triage.cases.intake import Origin
 from tests.radiographs import chest
 
 RESULT_FILTERS = [
@@ -116,7 +117,17 @@ def test_a_reader_who_was_shown_the_result_is_not_blind(add_case, ada, client, l
     assert not last_review(client, case_id)["blind"]
 
 
-def test_nor_is_one_who_saw_the_result_for_a_copy(add_case, ada, ben, client):
+@pytest.mark.parametrize(("door", "blind"), [("api", False), ("upload", True)])
+def test_a_sender_is_blind_unless_the_door_answered_with_the_result(
+    add_case, ada, client, door, blind
+):
+    case_id = add_case(drawn=True, origin=Origin(door, "Ada Test", actor="user:Ada Test#1"))
+    ada.decide(case_id)
+    review = last_review(client, case_id)
+    assert (review["reviewer"], review["blind"]) == ("user:Ada Test#1", blind)
+
+
+def test_a_reader_who_saw_the_result_for_a_copy_is_not_blind(add_case, ada, ben, client):
     pixels = chest(7, 64, 64)
     seen = add_case("covid19", predict=True, pixels=pixels)
     ada.open(seen)

@@ -228,6 +228,19 @@ def test_no_verdict_is_saved_on_a_radiograph_that_is_not_on_screen(page_for, add
     expect(page.locator("#saved")).to_contain_text("Saved")
 
 
+def test_an_unsaved_note_holds_a_skip_but_not_the_end_of_a_session(page_for, add_case):
+    first, _ = add_case(), add_case()
+    page = open_case(page_for("radiologist"), first)
+    questions = []
+    page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
+    press(page, "m", "x", "Escape", "n")
+    expect(page.get_by_label("Note")).to_have_value("x")
+    page.context.clear_cookies()
+    press(page, "1", "Enter")
+    expect(page).to_have_url(re.compile("/sign-in"))
+    assert questions == ["Leave this case without saving your note?"]
+
+
 def test_blind_mode_lasts_from_page_to_page(page_for, add_case, client):
     page = page_for("radiologist")
     page.goto("/worklist")

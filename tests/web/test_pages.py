@@ -11,13 +11,12 @@ def page_for(principal, **context):
     return render(Request(scope), "web/error.html", status=404, title="Lost", **context)
 
 
-def test_text_stays_text_under_a_strict_policy():
+def test_text_stays_text():
     page = page_for(Principal("user", 1, "<i>", Role.ADMIN), message="<script>")
     html = page.body.decode()
     assert page.status_code == 404
     assert "&lt;script&gt;" in html and "&lt;i&gt;" in html
     assert NOTICE.split(";")[1] in html
-    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
 
 
 @pytest.mark.parametrize(

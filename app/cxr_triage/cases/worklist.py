@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import Index, func, select, text
 from sqlalchemy.orm import Mapped, Session, mapped_column
@@ -9,7 +10,9 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 from cxr_triage.cases.tables import case_reference
 from cxr_triage.database import Base, Serial
 
-_OPEN = {f"{name}_where": text("closed_at IS NULL") for name in ("sqlite", "postgresql")}
+_OPEN: dict[str, Any] = dict.fromkeys(
+    ("sqlite_where", "postgresql_where"), text("closed_at IS NULL")
+)
 
 
 class Cause(StrEnum):

@@ -14,8 +14,13 @@ from cxr_triage.review.tables import BlindReader
 # A conflict's twin may be in the sample, and the same pixels give the same result.
 BLIND_CAUSES = (Cause.BLIND_SAMPLE, Cause.IDENTITY_CONFLICT)
 
+# A faulty device can send one blank picture under countless UIDs.
+MAX_COPIES = 1000
+
 # Any other action in the audit trail, a later release's too, counts as having shown the result.
 SHOWS_NO_RESULT = {
+    "audit.exported",
+    "audit.searched",
     "case.listed_blind",
     "case.viewed_blind",
     "case.taken_over",
@@ -46,13 +51,19 @@ def is_withheld(case: Case, entry: WorklistEntry | None, actor: str, blind_mode:
 
 def may_have_seen_result(session: Session, case: Case, actor: str) -> bool:
     """By the audit trail, on any page or route, for this case or a copy of its radiograph."""
-    copies = select(Case.id).where(Case.picture_sha256 == case.picture_sha256).limit(1000)
-    case_ids = {case.id, *session.scalars(copies), *(flag.other_case_id for flag in case.flags)}
-    # Filtered here: given the actor, SQLite would read all of that actor's events.
-    events = select(AuditEvent.actor, AuditEvent.action).where(AuditEvent.case_id.in_(case_ids))
-    return bool(
-        {action for who, action in session.execute(events) if who == actor} - SHOWS_NO_RESULT
-    )
+    is_copy = Case.picture_sha256 == case.picture_sha256
+    is_flagged = Case.id.in_([flag.other_case_id for flag in case.flags])
+    copies = select(Case.id, Case.door).where(is_copy | is_flagged).limit(MAX_COPIES)
+    doors = {case.id: case.door, **dict(session.execute(copies).all())}
+    # The actor is matched here: given it, SQLite would read all of that actor's events.
+    events = select(AuditEvent.case_id, AuditEvent.actor, AuditEvent.action)
+    shown = {
+        action
+        for case_id, who, action in session.execute(events.where(AuditEvent.case_id.in_(doors)))
+        # Of the ways in, only the API answers the sender with the result.
+        if who == actor and (action != "case.created" or doors[str(case_id)] == "api")
+    }
+    return not shown <= SHOWS_NO_RESULT
 
 
 def check_blind_flag(session: Session, case: Case, review: Review) -> None:

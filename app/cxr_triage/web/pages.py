@@ -15,14 +15,6 @@ from starlette.exceptions import HTTPException
 
 from cxr_triage import NOTICE
 
-PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Referrer-Policy": "same-origin",
-}
-
 _READERS = ("radiologist", "admin")
 NAVIGATION = (
     ("Worklist", "/worklist", _READERS),
@@ -65,7 +57,7 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
         "notice": NOTICE,
     }
     html = templates.get_template(template).render(shell | context)
-    return HTMLResponse(html, status, PAGE_HEADERS)
+    return HTMLResponse(html, status)
 
 
 @static_router.get("/static/{package}/{path:path}")

@@ -75,7 +75,7 @@ function drawDistances({ distances, margin, margin_threshold: needed }) {
     }),
     shape("line", { x1: edge, x2: edge, y2: height }),
   );
-  const caption = `Distances. Margin ${margin.toFixed(2)}, of ${needed.toFixed(2)} needed (shaded).`;
+  const caption = `Distances: margin ${margin.toFixed(2)}, needed ${needed.toFixed(2)} (shaded).`;
   return element("figure", {}, picture, element("figcaption", { class: "hint" }, caption));
 }
 

@@ -85,7 +85,7 @@ function readForm() {
   };
 }
 
-const hasUnsavedNote = () => Boolean(shown) && readForm().note !== JSON.parse(form.dataset.clean).note;
+const hasUnsavedNote = () => form.checkVisibility() && readForm().note !== JSON.parse(form.dataset.clean).note;
 const mayLeave = () => !hasUnsavedNote() || confirm("Leave this case without saving your note?");
 
 /** One step at a time, so that a second key press cannot land on the next patient. */

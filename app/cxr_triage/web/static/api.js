@@ -27,6 +27,7 @@ export async function request(path, { json, headers, ...options } = {}) {
   }
   if (response.ok) return response;
   if (response.status === 401) {
+    document.body.hidden = true; // Whoever is at the screen now is not signed in.
     location.assign(`/sign-in?next=${encodeURIComponent(location.pathname)}`);
   }
   // A proxy's own error page is not a problem document.
