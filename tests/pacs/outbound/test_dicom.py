@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import highdicom as hd
 import numpy as np
@@ -88,8 +89,11 @@ def test_each_version_joins_the_source_study(start, archive, kind, tmp_path):
         assert find_faults(result, tmp_path) == []
     assert all(NOTICE in texts_in(each) for each in reports)
 
-    (group,) = hd.sr.MeasurementReport.from_sequence([reports[0]]).get_image_measurement_groups()
+    document = hd.sr.ComprehensiveSR.from_dataset(reports[0])
+    (group,) = document.content.get_image_measurement_groups()
     (source,) = results_in(archive, "DX")
+    evidence = (STUDY, source.SeriesInstanceUID, source.SOPInstanceUID, source.SOPClassUID)
+    assert document.get_evidence() == [evidence]
     assert group.source_images[0].referenced_sop_instance_uid == source.SOPInstanceUID
     assert group.get_measurements()[0].value == 0.9
     assert [each.value.value for each in group.get_qualitative_evaluations()] == [
@@ -298,3 +302,8 @@ def test_stow_under_tls(start, certificates):
     assert [each.headers["Authorization"] for each in web.requests] == ["Basic dHJpYWdlOnRlc3Q="]
     assert service.deliveries("code") == [(None,), ("unreachable",)]
     assert "certificate is not trusted" in service.deliveries()[1]["message"]
+
+
+def test_the_service_starts_without_highdicom():
+    check = "import sys, cxr_triage.service; sys.exit('highdicom' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

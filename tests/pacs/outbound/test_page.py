@@ -69,7 +69,7 @@ def test_an_outage_is_shown_and_so_is_a_stale_button(service, web, page_for):
     page.clock.install()
     page.clock.pause_at("2100-01-01")  # So that the page does not refresh itself.
     page.goto("/deliveries")
-    expect(page.get_by_role("article")).to_contain_text("503 Service Unavailable")
+    expect(page.locator("#outages")).to_contain_text("503 Service Unavailable")
     page.get_by_role("button", name="Waiting").click()
     expect(page.locator("#rows tr")).to_have_count(1)
     service.review(case, "normal")

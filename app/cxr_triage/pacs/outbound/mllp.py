@@ -29,7 +29,7 @@ def send(destination: Hl7Destination, report: Report) -> None:
     # AE faults the content and CR the type or version. AR and CE are also how a receiver says
     # that it is down (HL7 v2.5.1, 2.9.2 and 2.9.3).
     kind = RefusedError if code in ("AE", "CR") else DeferredError
-    raise kind("not_accepted", f"{destination.address} acknowledged with {code}.", text)
+    raise kind("not_accepted", f"{destination.address} did not accept it ({code}).", text)
 
 
 def probe(destination: Hl7Destination) -> str:

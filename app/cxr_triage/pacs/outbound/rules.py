@@ -82,7 +82,9 @@ def apply_rules(
         delivery.move("held", "after_final", message)
     elif case.flags and CONFLICT not in delivery.waived:
         doubts = " ".join(FLAG_MESSAGES[flag.code] for flag in case.flags)
-        delivery.move("held", CONFLICT, f"{doubts} Check whose it is before sending.")
+        delivery.move(
+            "held", CONFLICT, f"{doubts} Check both patients; the other's result may have gone."
+        )
     elif delivery.state != "waiting":
         delivery.move("waiting")
 

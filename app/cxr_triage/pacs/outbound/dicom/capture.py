@@ -1,16 +1,14 @@
 """A report as a secondary capture: the overlay, captioned, for viewers that show no SR."""
 
 import io
+from functools import cache
 
-import highdicom as hd
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset
-from pydicom.sr.codedict import codes
 
 from cxr_triage import NOTICE
 from cxr_triage.imaging import read_radiograph
-from cxr_triage.pacs.outbound.dicom.identifiers import describe_instance
+from cxr_triage.pacs.outbound.dicom.instance import build_instance, refer_to
 from cxr_triage.pacs.outbound.dicom.source import Source
 from cxr_triage.pacs.outbound.report import PRODUCT, Report
 from cxr_triage.triage import CLASS_NAMES, render_overlay
@@ -18,36 +16,40 @@ from cxr_triage.triage import CLASS_NAMES, render_overlay
 WIDTH, MARGIN = 768, 20
 BRIGHT, QUIET, AMBER = "#f0f0f0", "#a8a8a8", "#f2c261"
 
+_load_font = cache(ImageFont.load_default)
+
 # Text, its size and its colour.
 Paragraph = tuple[str, int, str]
 
 
 def build_capture(report: Report, source: Source, original: bytes) -> Dataset:
-    evidence = source.build_evidence()
-    capture = hd.sc.SCImage(
-        np.asarray(draw_capture(report, original)),
-        photometric_interpretation="RGB",
-        bits_allocated=8,
-        coordinate_system="PATIENT",
-        patient_orientation=("L", "F"),
-        study_instance_uid=evidence.StudyInstanceUID,
-        **describe_instance(report, "capture"),
+    case, picture = report.case, draw_capture(report, original)
+    capture = build_instance(
+        report,
+        "capture",
+        Modality="OT",
+        ConversionType="WSD",
+        ImageType=["DERIVED", "SECONDARY"],
+        ImageComments=f"{report.headline} {NOTICE}",
+        SourceImageSequence=[refer_to(case.sop_class_uid, case.sop_instance_uid)],
+        PatientOrientation=None,
+        Rows=picture.height,
+        Columns=picture.width,
+        PhotometricInterpretation="RGB",
+        SamplesPerPixel=3,
+        PlanarConfiguration=0,
+        BitsAllocated=8,
+        BitsStored=8,
+        HighBit=7,
+        PixelRepresentation=0,
     )
-    # highdicom insists on an orientation, and a referred picture may be any way up.
-    capture.PatientOrientation = []
-    capture.Laterality = ""
-    capture.ConversionType = "WSD"
-    capture.DateOfSecondaryCapture = capture.ContentDate
-    capture.TimeOfSecondaryCapture = capture.ContentTime
-    capture.ImageComments = f"{report.headline} {NOTICE}"
+    capture.add_new("PixelData", "OB", picture.tobytes())
+    if case.leaning:
+        capture.BodyPartExamined = "CHEST"
+    else:
+        capture.Laterality = ""  # Required, and empty, where the part may be a paired one.
     if source.has_burned_in_text:
         capture.BurnedInAnnotation = "YES"
-    reference = Dataset()
-    reference.ReferencedSOPClassUID = evidence.SOPClassUID
-    reference.ReferencedSOPInstanceUID = evidence.SOPInstanceUID
-    purpose = hd.sr.CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
-    reference.PurposeOfReferenceCodeSequence = [purpose]
-    capture.SourceImageSequence = [reference]
     return capture
 
 
@@ -83,15 +85,24 @@ def draw_capture(report: Report, original: bytes) -> Image.Image:
 
 
 def _draw_text(paragraphs: list[Paragraph]) -> Image.Image:
-    band = Image.new("RGB", (WIDTH, WIDTH))
-    draw, y = ImageDraw.Draw(band), MARGIN * 3 // 4
+    lines, y = [], MARGIN * 3 // 4
     for text, size, colour in paragraphs:
-        font = ImageFont.load_default(size)
-        x = MARGIN
-        for word in text.split():
-            if x + font.getlength(word) > WIDTH - MARGIN:
-                x, y = MARGIN, y + size * 4 // 3
-            draw.text((x, y), word, colour, font)
-            x += round(font.getlength(f"{word} "))
-        y += size * 3 // 2
-    return band.crop((0, 0, WIDTH, y + MARGIN // 2))
+        for line in _wrap(text, size):
+            lines.append((y, line, colour, _load_font(size)))
+            y += size * 4 // 3
+        y += size // 6
+    band = Image.new("RGB", (WIDTH, y + MARGIN // 2))
+    for y, line, colour, font in lines:
+        ImageDraw.Draw(band).text((MARGIN, y), line, colour, font)
+    return band
+
+
+def _wrap(text: str, size: int) -> list[str]:
+    font, lines, x = _load_font(size), [""], 0.0
+    for word in text.split():
+        length = font.getlength(f"{word} ")
+        if x and x + length > WIDTH - 2 * MARGIN:
+            lines, x = [*lines, ""], 0
+        lines[-1] += f"{word} "
+        x += length
+    return lines

@@ -10,11 +10,11 @@ from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cxr_triage.pacs.outbound.destinations import CStoreDestination
+from cxr_triage.pacs.outbound.dicom.instance import SOP_CLASSES
 from cxr_triage.pacs.outbound.dicom.status import check_status
 from cxr_triage.pacs.outbound.errors import UnavailableError, cannot_connect, no_answer
 from cxr_triage.pacs.outbound.sockets import connect
 
-SOP_CLASSES = {"report": uid.ComprehensiveSRStorage, "capture": uid.SecondaryCaptureImageStorage}
 SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 
 

@@ -7,7 +7,6 @@ from pydicom import Dataset
 from cxr_triage.pacs.outbound.destinations import DicomObject
 from cxr_triage.pacs.outbound.dicom.capture import build_capture
 from cxr_triage.pacs.outbound.dicom.source import Source
-from cxr_triage.pacs.outbound.dicom.structured_report import build_structured_report
 from cxr_triage.pacs.outbound.report import Report
 
 
@@ -16,12 +15,11 @@ def build_objects(report: Report, original: bytes, kinds: Collection[DicomObject
     source = Source(report.case, original)
     objects = []
     if "report" in kinds:
+        from cxr_triage.pacs.outbound.dicom.structured_report import build_structured_report
+
         objects.append(build_structured_report(report, source))
     if "capture" in kinds:
         objects.append(build_capture(report, source, original))
     for result in objects:
-        result.InstanceCreationDate = result.ContentDate
-        result.InstanceCreationTime = result.ContentTime
-        del result.ContributingEquipmentSequence  # highdicom naming itself.
         source.file_in_study(result)
     return objects

@@ -6,14 +6,13 @@ Other values are put into the standard's form or left empty.
 
 import re
 from contextlib import suppress
-from typing import Any
 
-from pydicom import DataElement, Dataset, config
-from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom import Dataset
 
 from cxr_triage.cases.tables import Case
 from cxr_triage.imaging.dicom.attributes import Attributes
 from cxr_triage.imaging.dicom.file import parse_file
+from cxr_triage.pacs.outbound.dicom.instance import build_dataset
 
 LAST_TAG = 0x00280301  # Burned In Annotation
 ISSUER_KEYWORDS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
@@ -31,18 +30,6 @@ class Source:
     @property
     def has_burned_in_text(self) -> bool:
         return self._header.get_code("BurnedInAnnotation") == "YES"
-
-    def build_evidence(self) -> Dataset:
-        """The radiograph's UIDs alone, with nothing in it that highdicom could refuse."""
-        case = self.case
-        required = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyID")
-        return _build_dataset(
-            SOPClassUID=case.sop_class_uid,
-            SOPInstanceUID=case.sop_instance_uid,
-            SeriesInstanceUID=case.series_instance_uid,
-            StudyInstanceUID=case.study_instance_uid,
-            **dict.fromkeys((*required, "AccessionNumber", "StudyDate", "StudyTime")),
-        )
 
     def file_in_study(self, result: Dataset) -> None:
         """Give a finished object the patient, the study and a character set that holds its text."""
@@ -70,7 +57,7 @@ class Source:
             ),
             "StudyDescription": self._get_label("StudyDescription", 64),
         }
-        result.update(_build_dataset(**required, **{k: v for k, v in optional.items() if v}))
+        result.update(build_dataset(**required, **{k: v for k, v in optional.items() if v}))
 
         # Many archives know only Latin-1, so UTF-8 is used only where the source or text needs it.
         words = "".join(str(e.value) for e in result.iterall() if e.VR not in ("SQ", "OB", "OW"))
@@ -86,13 +73,4 @@ class Source:
         with suppress(Exception):  # A damaged sequence says nothing.
             item = self._header.get_item(keyword)
         values = {part: value for part in parts if item and (value := item.get_text(part))}
-        return [_build_dataset(**values)] if values else []
-
-
-def _build_dataset(**values: Any) -> Dataset:
-    dataset = Dataset()
-    for keyword, value in values.items():
-        tag = tag_for_keyword(keyword)
-        assert tag is not None
-        dataset.add(DataElement(tag, dictionary_VR(tag), value, validation_mode=config.IGNORE))
-    return dataset
+        return [build_dataset(**values)] if values else []

@@ -2,17 +2,21 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 
 import highdicom as hd
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from cxr_triage import NOTICE
-from cxr_triage.pacs.outbound.dicom.identifiers import (
+from cxr_triage.cases.tables import Case
+from cxr_triage.pacs.outbound.dicom.instance import (
+    build_dataset,
+    build_instance,
     derive_uid,
-    describe_instance,
     identify_instance,
+    refer_to,
 )
 from cxr_triage.pacs.outbound.dicom.source import Source
 from cxr_triage.pacs.outbound.report import (
@@ -32,30 +36,44 @@ NO_UNITS = Code("1", "UCUM", "no units")
 
 
 def build_structured_report(report: Report, source: Source) -> Dataset:
-    is_final = report.status != "preliminary"
+    case, is_final = report.case, report.status != "preliminary"
     content = hd.sr.MeasurementReport(
         observation_context=_build_context(report),
         # CID 100 has no closer term.
         procedure_reported=codes.LN.XRUnspecifiedBodyRegion,
         imaging_measurements=[_build_group(report)],
     )
-    scheme = hd.coding_schemes.CodingSchemeIdentificationItem(CODING_SCHEME, name=PRODUCT)
-    scheme.CodingSchemeUID = f"2.25.{uuid.UUID(CODE_SYSTEM).int}"
-    document = hd.sr.ComprehensiveSR(
-        evidence=[source.build_evidence()],
-        content=content[0],
-        is_complete=True,
-        is_final=is_final,
-        is_verified=is_final,
-        verifying_observer_name=_name_reader(report),
-        verifying_organization=source.institution or "Not stated",
-        previous_versions=[_refer_to_version(report, each) for each in report.replaces] or None,
-        coding_schemes=[scheme],
-        **describe_instance(report, "report"),
+    scheme = build_dataset(
+        CodingSchemeDesignator=CODING_SCHEME,
+        CodingSchemeName=PRODUCT,
+        CodingSchemeUID=f"2.25.{uuid.UUID(CODE_SYSTEM).int}",
     )
+    image = case.series_instance_uid, case.sop_instance_uid
+    document = build_instance(
+        report,
+        "report",
+        Modality="SR",
+        CompletionFlag="COMPLETE",
+        PreliminaryFlag="FINAL" if is_final else "PRELIMINARY",
+        VerificationFlag="VERIFIED" if is_final else "UNVERIFIED",
+        CodingSchemeIdentificationSequence=[scheme],
+        CurrentRequestedProcedureEvidenceSequence=_refer_in_study(
+            case, case.sop_class_uid, [image]
+        ),
+        PerformedProcedureCodeSequence=[],
+        ReferencedPerformedProcedureStepSequence=[],
+    )
+    document.update(content[0])
     if is_final:
-        verified_at = f"{report.issued_at:%Y%m%d%H%M%S%z}"
-        document.VerifyingObserverSequence[0].VerificationDateTime = verified_at
+        verifier = build_dataset(
+            VerifyingObserverName=_name_reader(report),
+            VerifyingOrganization=source.institution or "Not stated",
+            VerificationDateTime=f"{report.issued_at:%Y%m%d%H%M%S%z}",
+            VerifyingObserverIdentificationCodeSequence=[],
+        )
+        document.VerifyingObserverSequence = [verifier]
+    if earlier := [identify_instance(message_id, "report") for message_id in report.replaces]:
+        document.PredecessorDocumentsSequence = _refer_in_study(case, document.SOPClassUID, earlier)
     return document
 
 
@@ -96,6 +114,7 @@ def _build_group(report: Report) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     summary = clean_text("\n".join([report.headline, *report.describe()])).replace("\n", "\r\n")
     for name, text in ((codes.DCM.Summary, summary), (codes.DCM.Comment, NOTICE)):
         group[0].ContentSequence.append(hd.sr.TextContentItem(name, text, "CONTAINS"))
+    group[0].ContinuityOfContent = "SEPARATE"  # Or viewers run the items into one sentence.
     return group
 
 
@@ -105,14 +124,16 @@ def _name_reader(report: Report) -> str:
     return f"{name.encode()[:63].decode(errors='ignore')}^"
 
 
-def _refer_to_version(report: Report, message_id: uuid.UUID) -> Dataset:
-    uids = identify_instance(message_id, "report")
-    earlier = Dataset()
-    earlier.StudyInstanceUID = report.case.study_instance_uid
-    earlier.SeriesInstanceUID = uids["series_instance_uid"]
-    earlier.SOPInstanceUID = uids["sop_instance_uid"]
-    earlier.SOPClassUID = uid.ComprehensiveSRStorage
-    return earlier
+def _refer_in_study(
+    case: Case, sop_class: str | None, instances: Sequence[tuple[str | None, str | None]]
+) -> list[Dataset]:
+    series = [
+        build_dataset(SeriesInstanceUID=series, ReferencedSOPSequence=[refer_to(sop_class, one)])
+        for series, one in instances
+    ]
+    return [
+        build_dataset(StudyInstanceUID=case.study_instance_uid, ReferencedSeriesSequence=series)
+    ]
 
 
 def _code(term: Term) -> Code:

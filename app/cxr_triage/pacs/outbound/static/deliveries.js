@@ -55,10 +55,15 @@ function drawDestination(each) {
       each.waiting && !each.outage && !(each.failed + each.held) ? badge("info", "Sending") : health),
     element("p", { class: "hint" },
       each.kind ? `${KINDS[each.kind]} · ${each.address}` : "Put it back in the peers file to send these."),
-    each.outage && element("p", {}, each.outage.message, " Since ", time(each.outage.down_since), "."),
     element("div", { class: "page-header" }, element("span", { class: "muted" }, summary),
       stuck > 0 && each.kind &&
         button("Retry all", `Retry all for ${each.name}`, `/api/v1/destinations/${each.name}/retry`)));
+}
+
+function drawOutage({ name, outage }) {
+  return element("p", { class: "alert danger" },
+    element("strong", {}, name, " has been down since ", time(outage.down_since), ". "),
+    outage.message, " Its results are kept, and go when it is back.");
 }
 
 function describe(each, outage) {
@@ -95,6 +100,7 @@ function draw(destinations, page) {
   const outages = new Map(destinations.map((each) => [each.name, each.outage]));
   byId("unconfigured").hidden = destinations.length > 0;
   byId("configured").hidden = destinations.length === 0;
+  fill(byId("outages"), destinations.filter((each) => each.outage).map(drawOutage));
   fill(byId("destinations"), destinations.map(drawDestination));
   const known = [...byId("destination").options].map((option) => option.value);
   byId("destination").append(
