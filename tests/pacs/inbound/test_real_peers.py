@@ -9,6 +9,7 @@ from pydicom import dcmread, uid
 
 from tests.pacs.inbound.support import STUDY, cases, ct_slice, dcmtk, film, serve_http, skipped
 from tests.radiographs import chest, dicom_bytes
+from tests.real import CORPUS, needs_corpus
 
 
 @pytest.fixture
@@ -70,10 +71,9 @@ def test_dicomweb_client(app, client, study):
     check_arrived(client, "stow")
 
 
-def test_no_real_radiograph_is_skipped_or_refused(client, port, pytestconfig):
-    paths = sorted(pytestconfig.rootpath.parent.glob("shared/data/dicom/*.dcm"))
-    if not paths:
-        pytest.skip("../shared/data is not here")
+@needs_corpus
+def test_no_real_radiograph_is_skipped_or_refused(client, port):
+    paths = sorted(CORPUS.glob("dicom/*.dcm"))
     command = [dcmtk("storescu"), "--propose-jpeg8", "127.0.0.1", str(port), *paths]
     subprocess.run(command, check=True)
     assert (len(cases(client)), skipped(client)) == (len(paths), [])
