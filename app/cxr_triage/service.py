@@ -1,10 +1,11 @@
 """Assembles the service from its packages."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi_offline import FastAPIOffline
 
 from cxr_triage import NOTICE
@@ -57,9 +58,10 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing(record), ExitStack() as stack:
-            if settings.serve_runs_jobs:
-                stack.enter_context(run_worker(record))
+        async with AsyncExitStack() as stack:
+            stack.callback(record.close)
+            if settings.serve_runs_jobs:  # DBOS refuses its blocking calls on an event loop.
+                await stack.enter_async_context(contextmanager_in_threadpool(run_worker(record)))
             for runner in (runner for feature in features for runner in feature.runners):
                 stack.enter_context(runner(record))
             yield
