@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, IPvAnyAddress, ValidationError, mod
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.pacs.outbound.destinations import (
     AeTitle,
+    ClientTls,
     Destinations,
     ExistingFile,
     HttpPeer,
@@ -33,19 +34,10 @@ Networks = Annotated[
 ]
 
 
-class ServerTls(Section):
-    certificate_file: ExistingFile
-    key_file: ExistingFile | None = None
-    # With it, every caller must show a certificate that this authority signed.
-    ca_file: ExistingFile | None = None
+class ServerTls(ClientTls):
+    """The same files, for the other end. With `ca_file`, callers must show what it signed."""
 
-    @model_validator(mode="after")
-    def _check_files(self) -> Self:
-        try:
-            self.build_context()
-        except OSError as error:
-            raise ValueError(f"the TLS files are not PEM, or do not match: {error}") from None
-        return self
+    certificate_file: ExistingFile
 
     def build_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.ca_file)
