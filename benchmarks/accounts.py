@@ -54,14 +54,15 @@ def fill(database: Database, events: int) -> None:
 
 
 def measure(browser: TestClient, name: str, path: str, form: dict | None, runs: int = 40) -> None:
-    times = []
+    times, cpu = [], time.process_time()
     for _ in range(runs):
         started = time.perf_counter()
         response = browser.get(path) if form is None else browser.post(path, data=form)
         times.append((time.perf_counter() - started) * 1000)
         assert response.status_code < 400, response.text
     worst = statistics.quantiles(times, n=20, method="inclusive")[-1]
-    print(f"| {name} | {statistics.median(times):.1f} | {worst:.1f} |")
+    cpu = (time.process_time() - cpu) * 1000 / runs
+    print(f"| {name} | {statistics.median(times):.1f} | {worst:.1f} | {cpu:.1f} |")
 
 
 def run(settings: Settings, events: int) -> None:
@@ -73,7 +74,7 @@ def run(settings: Settings, events: int) -> None:
         browser = TestClient(app, follow_redirects=False)
         browser.post("/set-password", data={"token": token, "password": PASSWORD})
 
-        print(f"| with {events:,} events | median, ms | 95th percentile, ms |\n|---|---|---|")
+        print(f"| with {events:,} events, ms | median | 95th percentile | CPU |\n|---|---|---|---|")
         measure(browser, "sign-in", "/sign-in", {"name": "admin", "password": PASSWORD}, runs=10)
         measure(browser, "session check", "/session", None)
         page = browser.get("/account").text

@@ -45,14 +45,14 @@ def session_headers(app, role, name=None):
 
 
 @contextmanager
-def serve(app, listener=None):
+def serve(app, **tls):
     """An ASGI app's URL on loopback. Its lifespan is the caller's to run."""
-    with listener or socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         config = uvicorn.Config(
-            app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1
+            app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1, **tls
         )
         server = uvicorn.Server(config)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

@@ -61,3 +61,6 @@ def upgrade() -> None:
     for leading in ([], ["action"], ["actor"], ["actor", "action"]):
         columns = [*leading, "at", "id"]
         op.create_index(f"ix_audit_events_{'_'.join(columns)}", "audit_events", columns)
+    if op.get_bind().dialect.name == "postgresql":
+        # Or the planner expects a busy actor to do every common action, and scans for the pair.
+        op.execute("CREATE STATISTICS audit_events_pairs (mcv) ON actor, action FROM audit_events")

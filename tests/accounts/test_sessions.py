@@ -4,6 +4,7 @@ import pytest
 
 from cxr_triage.accounts.headers import POLICY
 from cxr_triage.accounts.tables import UserSession
+from cxr_triage.web.pages import NAVIGATION
 from tests.accounts.support import (
     HTML,
     backdate,
@@ -28,9 +29,9 @@ def test_a_signed_out_browser_is_sent_to_sign_in_and_a_script_is_told(anonymous)
 
 def test_an_integration_key_opens_no_page(anonymous, key_for):
     assert anonymous.get("/admin/users", headers=key_for("admin")).status_code == 200
-    response = anonymous.get("/account", headers=key_for("integration") | HTML)
-    assert response.status_code == 403
-    assert "opens no pages" in response.text
+    for path in ("/", "/account", *(path for _, path, _ in NAVIGATION)):
+        response = anonymous.get(path, headers=key_for("integration") | HTML)
+        assert (response.status_code, "opens no pages" in response.text) == (403, True), path
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 import pytest
+import trustme
 from joserfc import jwt
 from joserfc.jwk import OctKey
 
@@ -183,6 +184,19 @@ def test_a_provider_that_is_not_the_one_named_is_not_used(app, provider):
         assert words in html.unescape(visitor(app).get("/sso/start").text)
 
 
+def test_a_provider_under_the_hospitals_own_authority_needs_its_file(app, provider, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "provider.pem")
+    with serve(provider.app, ssl_certfile=tmp_path / "provider.pem") as provider.url:
+        configure(app, oidc_issuer=provider.url)
+        assert "CXR_TRIAGE_OIDC_CA_FILE" in visitor(app).get("/sso/start").text
+        del app.state.identity_provider
+        configure(app, oidc_ca_file=tmp_path / "ca.pem")
+        assert visitor(app).get("/sso/start").headers["Location"].startswith(provider.url)
+
+
 def test_passwords_still_work_while_the_provider_is_down(app):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -213,6 +227,7 @@ def test_roles_are_read_as_providers_write_them(claim, admins, claims, role):
     ("changes", "words"),
     [
         ({"OIDC_ISSUER": "http://id.invalid"}, "OIDC_ISSUER: .*https://"),
+        ({"OIDC_CA_FILE": __file__}, "OIDC_CA_FILE: .*PEM"),
         ({"OIDC_ADMINS": ""}, "needs CXR_TRIAGE_OIDC_ADMINS or"),
         ({"OIDC_CLIENT_ID": ""}, "needs CXR_TRIAGE_OIDC_CLIENT_ID"),
         ({"PUBLIC_URL": ""}, "needs CXR_TRIAGE_PUBLIC_URL"),

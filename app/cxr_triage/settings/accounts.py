@@ -1,3 +1,5 @@
+import ssl
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -29,6 +31,14 @@ def require_tls(url: str) -> str:
     return url
 
 
+def _check_certificates(path: Path) -> Path:
+    try:
+        ssl.create_default_context(cafile=path)
+    except OSError:
+        raise ValueError("it is not a readable file of PEM certificates") from None
+    return path
+
+
 def split_list(text: str) -> list[str]:
     """At commas, unless they belong to the values, as in `CN=Readers,DC=example`."""
     separator = ";" if ";" in text or "=" in text else ","
@@ -47,7 +57,7 @@ class AccountSettings(BaseModel):
     oidc_admins: str = ""
     oidc_radiologists: str = ""
     oidc_other_hosts: str = ""
-    oidc_ca_file: FilePath | None = None
+    oidc_ca_file: Annotated[FilePath, AfterValidator(_check_certificates)] | None = None
     # Last, since its check reads the fields above.
     oidc_issuer: Annotated[str, AfterValidator(require_tls)] | None = None
 
