@@ -1,10 +1,13 @@
 """Keeps a long-running process's memory flat while it handles image-sized buffers."""
 
 import ctypes
+import mmap
 import platform
+from pathlib import Path
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def tune_allocator() -> None:
@@ -13,8 +16,16 @@ def tune_allocator() -> None:
     By default glibc gives each thread a heap that stays near its peak, and returns large
     buffers to the kernel only to fault them in again for the next image.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if _IS_GLIBC:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_ARENA_MAX, 1)
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+def trim_heap(above_bytes: int) -> None:
+    """Give back the gaps that buffers of many sizes leave, if resident memory has passed a mark."""
+    if _IS_GLIBC:
+        pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+        if pages * mmap.PAGESIZE > above_bytes:
+            ctypes.CDLL(None).malloc_trim(0)

@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import set_committed_value
 
 from cxr_triage.accounts.audit import audit
+from cxr_triage.allocator import trim_heap
 from cxr_triage.cases.conflicts import (
     choose_suspects,
     find_relatives,
@@ -35,6 +36,8 @@ CaseHook = Callable[[Session, Case], None]
 
 # Above DICOM's longest name, and below what PostgreSQL can index.
 MAX_TEXT_LENGTH = 255
+# What the service needs at rest, and for each full-size radiograph in hand.
+RESTING_BYTES, BYTES_PER_THREAD = 270_000_000, 20_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
@@ -80,6 +83,7 @@ class Intake:
         self._decoding = threading.BoundedSemaphore(threads)
         self._storing = ThreadPoolExecutor(threads, thread_name_prefix="store")
         self._precedence = Precedence(threads)
+        self._usual_bytes = RESTING_BYTES + threads * BYTES_PER_THREAD
 
     def giving_way(self) -> AbstractContextManager[None]:
         """Bulk work reads and submits each file inside this, so that single cases go first."""
@@ -90,6 +94,7 @@ class Intake:
 
         When this returns, the original, the case and whatever the hooks wrote are all durable.
         """
+        trim_heap(self._usual_bytes)
         with self._precedence.submitting():
             return self._submit(data, origin)
 
