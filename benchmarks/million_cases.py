@@ -2,7 +2,8 @@
 
 python -m benchmarks.million_cases [--keep DIR] [--postgresql] [--cases 1000000]
 
-Every synthetic case shows the same real radiograph, 1841 x 1955 at 15 bits.
+Every synthetic case shows the same real radiograph, 1841 x 1955 at 15 bits. A search is timed to
+its first answer; one whose filters together match few cases then goes on in further requests.
 """
 
 import argparse

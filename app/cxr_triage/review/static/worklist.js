@@ -43,7 +43,7 @@ function buildRow(row) {
     element("img", { loading: "lazy", alt: "", src: `/reading/cases/${row.id}/thumbnail` });
   const badges = row.waiting ? say.waitingBadges(row) : [...new Set(row.verdicts)].map(say.labelBadge);
   const state =
-    (row.claimed_by && `${row.claimed_by} is reading`) ||
+    (row.claimed_by && `With ${row.claimed_by}`) ||
     (row.waiting?.asked_by_me && "You asked for it") ||
     (!row.waiting && row.result && (row.verdicts.length ? "Read" : "Not read"));
   const reasons = row.result?.reasons.map((reason) => reason.message).join(" ");
