@@ -74,11 +74,11 @@ class Service:
 
 @pytest.fixture
 def start(settings, triage, tmp_path, monkeypatch):
-    """`start(destination, ...)` gives a `Service`. Keywords replace settings."""
+    """`start(destination, ...)` gives a `Service`. `before` opens the peers file."""
     started = []
 
-    def start(*destinations, **changes):
-        peers_file = write_peers(tmp_path / "peers.toml", destinations)
+    def start(*destinations, before="", **changes):
+        peers_file = write_peers(tmp_path / "peers.toml", destinations, before)
         changes = {"peers_file": peers_file, "blind_share": 0, **changes}
         service = Service(create_app(settings.model_copy(update=changes), triage), triage)
         started.append(service)

@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 from pydicom import config, uid
 from pynetdicom import AE, evt
+from sqlalchemy import select
 
 from cxr_triage import NOTICE
-from cxr_triage.cases.intake import Origin
-from cxr_triage.cases.skipping import submit_or_skip
+from cxr_triage.accounts.principal import Role
+from cxr_triage.cases.skipping import Skipped
+from tests.browser import serve
 from tests.doubles import NARROW_MARGIN, NOT_A_CHEST
 from tests.pacs.orthanc import run_orthanc
 from tests.pacs.outbound.conftest import STUDY
 from tests.pacs.outbound.receivers import dicom_to, run_http
 from tests.radiographs import chest, dataset_bytes, dicom_dataset
+from tests.servers import free_port
 
 PROTOCOLS = pytest.mark.parametrize("kind", ["cstore", "stow"])
 
@@ -102,15 +105,28 @@ def test_each_version_joins_the_source_study(start, archive, kind, tmp_path):
     ]
 
 
-def test_our_objects_make_no_case_when_the_archive_returns_them(start, archive):
-    service = start(dicom_to(archive, "stow"))
+@PROTOCOLS
+def test_our_objects_make_no_case_when_the_archive_returns_them(start, archive, kind):
+    port = free_port()
+    callers = f'[listener]\nport = {port}\n[[callers]]\nae_title = "ORTHANC"\n'
+    service = start(dicom_to(archive, kind), before=callers)
     service.receive("covid19")
+    study = archive.upload(service.original)
     service.send()
-    returned = [
-        submit_or_skip(service.record.intake, dataset_bytes(each), Origin("cstore", "ORTHANC"))
-        for each in archive.datasets(STUDY)
-    ]
-    assert [each.reason for each in returned] == ["own_result"] * 2
+    with service.client, serve(service.app) as url:
+        if kind == "cstore":
+            peer = {"AET": "CXR_TRIAGE", "Host": "127.0.0.1", "Port": port}
+            path, verb = "/modalities/triage", "store"
+        else:
+            headers = service.sign_in("archive", Role.INTEGRATION)
+            peer = {"Url": f"{url}/dicomweb/", "HttpHeaders": headers}
+            path, verb = "/dicom-web/servers/triage", "stow"
+        archive.api.put(path, json=peer).raise_for_status()
+        archive.api.post(f"{path}/{verb}", json={"Resources": [study]}).raise_for_status()
+        with service.record.database.reading() as session:
+            assert session.scalars(select(Skipped.reason)).all() == ["own_result"] * 2
+        assert len(service.client.get("/api/v1/cases").json()["items"]) == 1
+        assert service.deliveries("state") == [("sent",)]
 
 
 @pytest.mark.parametrize("judged", [("normal", NARROW_MARGIN), (None, NOT_A_CHEST)])
