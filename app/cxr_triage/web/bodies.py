@@ -1,6 +1,7 @@
 """Request bodies: bounded in size and in silence while they stream in."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -13,6 +14,7 @@ from cxr_triage.errors import CxrTriageError
 
 DEFAULT_BODY_BYTES = 2**20
 MULTIPART_OVERHEAD_BYTES = 2**16
+MAX_PRESIZED_BYTES = 64 * 2**20
 _LIMIT = "cxr_triage.max_body_bytes"
 
 
@@ -81,15 +83,38 @@ class UploadSlots:
             self._room += 1
 
 
+def _presize(request: Request) -> io.BytesIO:
+    """A buffer that grows, or is copied, costs the heap twice the size of the bodies in hand."""
+    length = request.headers.get("content-length", "")
+    return io.BytesIO(bytes(min(int(length), MAX_PRESIZED_BYTES) if length.isdecimal() else 0))
+
+
+class _OneFileParser(MultiPartParser):
+    """Keeps the file in `content`, and never in a temporary folder."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.headers, request.stream(), max_files=1, max_fields=16)
+        self.content = _presize(request)
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._current_part.file is None:
+            super().on_part_data(data, start, end)
+        else:
+            self.content.write(memoryview(data)[start:end])
+
+
 async def read_upload(request: Request, max_bytes: int) -> tuple[bytes, str | None]:
     """One file and its name: the form field `file`, or else the whole body, whatever its type."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         allow_body(request, max_bytes)
-        return b"".join([chunk async for chunk in request.stream()]), None
+        body = _presize(request)
+        async for chunk in request.stream():
+            body.write(chunk)
+        body.truncate()
+        return body.getvalue(), None
 
     allow_body(request, max_bytes + MULTIPART_OVERHEAD_BYTES)
-    parser = MultiPartParser(request.headers, request.stream(), max_files=1, max_fields=16)
-    parser.spool_max_size = max_bytes + MULTIPART_OVERHEAD_BYTES  # Never in a temporary folder.
+    parser = _OneFileParser(request)
     advice = "Send one image as a file in the form field `file` (curl -F file=@PATH)."
     try:
         form = await parser.parse()
@@ -99,6 +124,8 @@ async def read_upload(request: Request, max_bytes: int) -> tuple[bytes, str | No
         upload = form.get("file")
         if not isinstance(upload, UploadFile):
             raise CxrTriageError("missing_file", advice)
-        return await upload.read(), upload.filename or None
+        parser.content.truncate()
+        return parser.content.getvalue(), upload.filename or None
     finally:
+        parser.content.close()  # The parser is in a reference cycle, and would keep it.
         await form.close()
