@@ -7,7 +7,7 @@ from cxr_triage.database import UtcDateTime
 from cxr_triage.review.terms import list_terms
 
 revision = "0003"
-down_revision = "0001"
+down_revision = "0002"
 
 SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 OPEN = {f"{name}_where": sa.text("closed_at IS NULL") for name in ("sqlite", "postgresql")}

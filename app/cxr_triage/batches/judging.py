@@ -8,8 +8,7 @@ from cxr_triage.batches.zips import is_zip
 from cxr_triage.cases.intake import Intake, Origin
 from cxr_triage.cases.skipping import Skipped, submit_or_skip
 from cxr_triage.errors import CxrTriageError
-from cxr_triage.imaging import MAX_FILE_BYTES
-from cxr_triage.imaging.reading import _is_dicom
+from cxr_triage.imaging import MAX_FILE_BYTES, is_dicom
 
 DICOM_HEAD_BYTES = 132
 
@@ -27,7 +26,7 @@ def judge_file(intake: Intake, read: ReadRange, batch: Batch, file: BatchFile) -
     """Raises only for what is not the file's fault."""
     origin = Origin(batch.door, batch.sender, file.name, batch.actor)
     try:
-        if file.unlisted and not _is_dicom(read_entry(read, file, DICOM_HEAD_BYTES)):
+        if file.unlisted and not is_dicom(read_entry(read, file, DICOM_HEAD_BYTES)):
             message = "Part of the CD's viewer: not DICOM, and not listed in its DICOMDIR."
             return Outcome("skipped", "viewer_file", message)
         data = read_entry(read, file, MAX_FILE_BYTES + 1)

@@ -15,9 +15,8 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from cxr_triage.cases.intake import Intake, Origin, Receipt, storable
 from cxr_triage.database import Base, Serial, now
-from cxr_triage.imaging import ImageError
+from cxr_triage.imaging import ImageError, is_dicom
 from cxr_triage.imaging.dicom.file import parse_file
-from cxr_triage.imaging.reading import _is_dicom
 
 # Every object that this service writes has this as its Manufacturer (0008,0070).
 OWN_MANUFACTURER = "cxr-triage"
@@ -102,7 +101,7 @@ def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Ski
 
 
 def _read_kind(data: bytes) -> _Kind:
-    if not _is_dicom(data):
+    if not is_dicom(data):
         return _Kind()
     if _DIRECTORY in data[:256]:
         return _Kind(uid.MediaStorageDirectoryStorage)

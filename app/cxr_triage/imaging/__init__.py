@@ -3,7 +3,13 @@
 from cxr_triage.imaging.errors import ImageError
 from cxr_triage.imaging.limits import MAX_FILE_BYTES, MAX_PIXELS
 from cxr_triage.imaging.radiograph import FullDepth, Header, Radiograph
-from cxr_triage.imaging.reading import read_file, read_full_depth, read_header, read_radiograph
+from cxr_triage.imaging.reading import (
+    is_dicom,
+    read_file,
+    read_full_depth,
+    read_header,
+    read_radiograph,
+)
 from cxr_triage.imaging.syntaxes import TRANSFER_SYNTAXES
 
 __all__ = [
@@ -14,6 +20,7 @@ __all__ = [
     "Header",
     "ImageError",
     "Radiograph",
+    "is_dicom",
     "read_file",
     "read_full_depth",
     "read_header",

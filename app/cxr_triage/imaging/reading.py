@@ -48,7 +48,7 @@ def read_header(data: bytes) -> Header:
     Raises ImageError where a DICOM header cannot be parsed.
     """
     check_file_size(len(data))
-    if not _is_dicom(data):
+    if not is_dicom(data):
         return Header()
     from cxr_triage.imaging.dicom.file import parse_file
     from cxr_triage.imaging.dicom.header import LAST_TAG, extract_header
@@ -57,7 +57,7 @@ def read_header(data: bytes) -> Header:
         return extract_header(parse_file(data, LAST_TAG).attributes)
 
 
-def _is_dicom(data: bytes) -> bool:
+def is_dicom(data: bytes) -> bool:
     return data[128:132] == b"DICM" or BARE_DICOM.match(data) is not None
 
 
@@ -65,7 +65,7 @@ def _decode(data: bytes, *, reduce: bool) -> Picture:
     if not data:
         raise ImageError("empty_file", "The file is empty.")
     check_file_size(len(data))
-    if not _is_dicom(data):
+    if not is_dicom(data):
         return decode_raster(data, reduce=reduce)
     from cxr_triage.imaging.dicom.image import decode_dicom
 

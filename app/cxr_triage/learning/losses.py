@@ -13,6 +13,7 @@ from cxr_triage.triage.network import ABNORMAL, COVID19, OPACITY
 WRONG_PICTURE_SHARE = 0.16
 TEACHER_SHARE = 0.7
 ROUNDING_WEIGHT = 1.0
+FOCUS_WEIGHT = 0.4
 
 
 def lung_loss(network: TriageNet, corpus: Corpus, size: int) -> Tensor:
@@ -55,6 +56,7 @@ def student_loss(
         + 0.3 * stages[OPACITY]
         + 0.5 * stages[COVID19]
         + ROUNDING_WEIGHT * _rounding_loss(chests.features, targets)
+        + FOCUS_WEIGHT * _focus_loss(chests.activations, student.stages.weight, batch.masks)
         + _mask_loss(chests.lung_logits, batch.masks)
         + functional.cross_entropy(outputs.picture_logits, kinds)
     )
@@ -78,3 +80,20 @@ def _rounding_loss(features: Tensor, targets: Tensor) -> Tensor:
     shares = torch.stack([1 - abnormal, abnormal * (1 - covid19), abnormal * covid19], dim=1)
     centres = shares[:, torch.arange(FEATURES, device=features.device) % 3]
     return 1 - functional.cosine_similarity(features, centres).mean()
+
+
+def _focus_loss(activations: Tensor, stage_weights: Tensor, masks: Tensor) -> Tensor:
+    """The share of all evidence outside the lungs, and of "abnormal" away from a painted opacity.
+
+    Only the map's average is otherwise taught, so its heat could lie anywhere.
+    """
+    coarse = functional.adaptive_avg_pool2d(masks, (activations.shape[2], activations.shape[3]))
+    lungs, opacities = (2 * coarse).clamp(max=1).unbind(1)
+    abnormal = torch.einsum("bchw,c->bhw", activations, stage_weights[ABNORMAL].detach().relu())
+
+    def share_outside(evidence: Tensor, region: Tensor) -> Tensor:
+        return 1 - (evidence * region).sum((1, 2)) / evidence.sum((1, 2)).clamp(min=1e-6)
+
+    painted = opacities.amax((1, 2)) > 0.2
+    astray = (share_outside(abnormal, opacities) * painted).sum() / painted.sum().clamp(min=1)
+    return share_outside(activations.mean(1), lungs).mean() + 0.5 * astray

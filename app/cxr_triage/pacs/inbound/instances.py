@@ -11,9 +11,8 @@ from cxr_triage.cases.intake import Intake, Origin, Receipt
 from cxr_triage.cases.skipping import Skipped, submit_or_skip
 from cxr_triage.database import StoreUnavailableError
 from cxr_triage.errors import CxrTriageError
-from cxr_triage.imaging import MAX_FILE_BYTES
+from cxr_triage.imaging import MAX_FILE_BYTES, is_dicom
 from cxr_triage.imaging.dicom.file import parse_file
-from cxr_triage.imaging.reading import _is_dicom
 
 _SOP_INSTANCE_TAG, _STUDY_TAG = 0x00080018, 0x0020000D
 
@@ -79,7 +78,7 @@ def receive_part(intake: Intake, data: bytes, origin: Origin, study_uid: str | N
 
     Raises in an outage, which would fail every later part too.
     """
-    if not _is_dicom(data):
+    if not is_dicom(data):
         error = CxrTriageError("not_dicom", "The part is not a DICOM file.")
         return Outcome(Uids(), _refuse(error, origin))
     uids = _read_uids(data, _STUDY_TAG if study_uid else _SOP_INSTANCE_TAG)
