@@ -2,6 +2,7 @@ import socket
 import threading
 import uuid
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
@@ -21,11 +22,9 @@ QUEUE = Queue("test", concurrency=1)
 
 
 @pytest.fixture(autouse=True)
-def forget_test_jobs():
-    before = set(JOBS)
-    yield
-    for name in set(JOBS) - before:
-        del JOBS[name]
+def only_this_tests_jobs():
+    with patch.dict(JOBS, clear=True):
+        yield
 
 
 @pytest.fixture
@@ -194,7 +193,7 @@ def test_finished_jobs_are_forgotten_and_waiting_ones_are_not(record, note, fini
     enqueue(record, note, 2, delay=3600)
     finish_work()
     in_dbos(record, "UPDATE dbos.workflow_status SET created_at = 0")
-    enqueue(record, upkeep.forget_finished_jobs)
+    enqueue(record, job("forget", QUEUE)(upkeep.forget_finished_jobs.run))
     finish_work()
     old = in_dbos(record, "SELECT status FROM dbos.workflow_status WHERE created_at = 0")
     assert old == [("DELAYED",)]
