@@ -10,7 +10,6 @@ from pathlib import Path
 import cv2
 import httpx2
 import numpy as np
-from cxr_triage.accounts.tables import User
 from pydicom import dcmread
 from pydicom.data import get_testdata_file
 from pynetdicom import AE
@@ -19,6 +18,7 @@ from cxr_triage.accounts.cookies import SESSION
 from cxr_triage.accounts.keys import create_key
 from cxr_triage.accounts.principal import Role
 from cxr_triage.accounts.sessions import csrf_token, start_session
+from cxr_triage.accounts.tables import User
 from cxr_triage.imaging import read_radiograph
 from tests.radiographs import dicom_bytes
 

@@ -40,7 +40,7 @@ class RequestLog:
         started = time.perf_counter()
         request_id = secrets.token_hex(8)
         state = scope.setdefault("state", {})
-        defaults = HTTPS_HEADERS if scope["scheme"] == "https" else DEFAULT_HEADERS
+        defaults = HTTPS_HEADERS if scope.get("scheme") == "https" else DEFAULT_HEADERS
         status = None
 
         async def send_with_headers(message: Message) -> None:
