@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -64,7 +65,7 @@ OUTPUT_NAMES = [*(field.name for field in fields(Evidence)), "activations", "lun
 class Network:
     """Always in float32, so that a decision does not depend on the processor. Thread-safe."""
 
-    def __init__(self, onnx_model: bytes, threads: int = 1) -> None:
+    def __init__(self, onnx_model: bytes | Path, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3

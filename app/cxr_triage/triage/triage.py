@@ -23,7 +23,7 @@ class Triage:
 
     def __init__(self, bundle: Bundle, threads: int = 1) -> None:
         self.bundle = bundle
-        self.network = Network(bundle.read(NETWORK), threads)
+        self.network = Network(bundle.folder / NETWORK, threads)
         self._class_weights = CLASS_SCORES @ bundle.stage_weights
 
     def assess(self, radiograph: Radiograph) -> Assessment:
