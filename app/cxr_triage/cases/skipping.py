@@ -46,7 +46,8 @@ _OTHER_MODALITIES = _OTHER_PROJECTIONS | {
 }
 # A DICOMDIR gives its class only in the file's meta information, as (0002,0002).
 _DIRECTORY = b"\x02\0\x02\0UI\x14\0" + uid.MediaStorageDirectoryStorage.encode()
-_MANUFACTURER_TAG = 0x00080070
+_MANUFACTURER_TAG, _BODY_PART_TAG = 0x00080070, 0x00180015
+_CHEST = re.compile("CHEST|THORA|LUNG")
 
 
 class Skipped(Base):
@@ -80,7 +81,7 @@ def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Ski
     The start of an object is enough to skip it, so a door may cut one that is past the size limit.
     """
     kind = _read_kind(data)
-    reason = _find_reason(kind)
+    reason = _find_reason(kind, data)
     if reason is None:
         try:
             return intake.submit(data, origin)
@@ -117,19 +118,29 @@ def _read_kind(data: bytes) -> _Kind:
         return _Kind()  # The intake names the fault.
 
 
-def _find_reason(kind: _Kind) -> SkipReason | None:
+def _find_reason(kind: _Kind, data: bytes) -> SkipReason | None:
     if kind.manufacturer.lower() == OWN_MANUFACTURER:
         return "own_result"
     if kind.sop_class == uid.MediaStorageDirectoryStorage:
         return "directory"
     if kind.sop_class in RADIOGRAPH_CLASSES:
-        return "other_modality" if kind.modality in _OTHER_PROJECTIONS else None
+        # A plate reader left on another setting, or PX typed for "portable X-ray".
+        is_other = kind.modality in _OTHER_PROJECTIONS and not _names_chest(data)
+        return "other_modality" if is_other else None
     if not _name_class(kind.sop_class) or _CAPTURE_CLASS.fullmatch(kind.sop_class):
         return "other_modality" if kind.modality in _OTHER_MODALITIES else None
     if not _is_image_class(kind.sop_class):
         return "not_an_image"
     # Fluoroscopy rooms take plain chest films too, and store them in their own class.
     return None if kind.modality in _RADIOGRAPHY else "other_modality"
+
+
+def _names_chest(data: bytes) -> bool:
+    try:
+        part = parse_file(data, _BODY_PART_TAG).attributes.get_code("BodyPartExamined")
+    except Exception:
+        return False
+    return _CHEST.search(part or "") is not None
 
 
 def _explain_failure(kind: _Kind, code: str) -> SkipReason | None:
