@@ -50,7 +50,8 @@ class Orthanc:
 def run_orthanc(*, callers=("CXR_TRIAGE",), **configuration):
     """An empty Orthanc; keywords replace its settings. Skips the test where it is not installed.
 
-    It has no setting for the address to bind, so it is told to refuse all but this machine.
+    Orthanc 1.10 has no setting for the address to bind, and listens on every interface. So it is
+    told to refuse HTTP from other hosts, and DICOM from all but the callers at 127.0.0.1.
     """
     program = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
     if not (program and PLUGIN.exists()):

@@ -83,7 +83,7 @@ class TestFromOrthanc:
 
 class ScriptedArchive(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append(self.headers)
+        self.server.requests.append(self)
         status, content_type, body = self.server.answers.pop(0)
         self.send_response(status)
         self.send_header("Content-Type", content_type)
@@ -122,7 +122,12 @@ class TestFromAnOddArchive:
         ]
         items = fetch(client, accession_number="A").json()["items"]
         assert [item["outcome"] for item in items] == ["created", "failed"]
-        assert [headers["Authorization"] for headers in archive.requests] == ["Bearer abc"] * 3
+        assert [each.headers["Authorization"] for each in archive.requests] == ["Bearer abc"] * 3
+
+    def test_the_patients_id_stays_out_of_the_url(self, client, archive):
+        archive.answers = [found((STUDY, "A"))]
+        assert fetch(client, accession_number="A", patient_id="PID-9").status_code == 404
+        assert [each.path for each in archive.requests] == ["/studies?00080050=A&limit=21"]
 
     def test_each_failure_is_named(self, client, archive):
         one = found((STUDY, "A"))

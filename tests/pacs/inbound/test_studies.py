@@ -84,12 +84,34 @@ def test_another_patient_or_study_never_joins(client, add):
         assert [case["id"] for case in study(client, alone)["cases"]] == [alone]
 
 
-def test_a_normal_verdict_on_one_image_does_not_clear_the_others(client, add):
-    def review(case_id, label):
-        client.post(f"/api/v1/cases/{case_id}/reviews", json={"label": label})
-        return study(client, case_id)["verdict"]
-
-    lateral, frontal = add(LATERAL), add(PNEUMONIA)
-    assert review(lateral, "normal") is None
-    assert review(frontal, "normal") == "normal"
-    assert review(lateral, "other") == "other"
+def test_the_verdict_of_a_study_in_either_order(client, add):
+    hand, uids = assessment(None, GATES["other_body_part"]), count()
+    for *images, expected in (
+        ((NORMAL, "normal"), (LATERAL, "normal"), ("normal", True)),
+        ((NORMAL, "normal"), (LATERAL, "unreadable"), ("normal", True)),
+        ((NORMAL, "normal"), (LATERAL, "other"), ("other", True)),
+        ((NORMAL, "normal"), (LATERAL, None), ("normal", False)),
+        ((NORMAL, "normal"), (LATERAL, "normal?"), ("normal", False)),
+        ((NORMAL, "normal"), (RAW, None), ("normal", True)),
+        ((NORMAL, "normal"), (NORMAL, None), ("normal", True)),
+        ((NORMAL, "normal"), (PNEUMONIA, None), (None, False)),
+        ((NORMAL, "normal"), (DARK, None), (None, False)),
+        ((NORMAL, "covid19"), (LATERAL, None), ("covid19", True)),
+        ((NORMAL, None), (LATERAL, "normal"), (None, False)),
+        ((NORMAL, None), (hand, "normal"), (None, False)),
+        ((PNEUMONIA, None), (LATERAL, "normal"), (None, False)),
+        ((RAW, None), (LATERAL, "normal"), (None, False)),
+        ((DARK, None), (LATERAL, "unreadable"), (None, False)),
+        ((DARK, "unreadable"), (LATERAL, "normal"), ("unreadable", True)),
+        ((DARK, "unreadable"), (NORMAL, None), (None, False)),
+        ((DOUBTFUL, "unreadable"), (DARK, "normal"), ("normal", True)),
+    ):
+        for order in (1, -1):
+            uid = f"1.2.{next(uids)}"
+            for answer, label in images[::order]:
+                case_id = add(answer, StudyInstanceUID=uid)
+                if label:  # A question mark asks for a second opinion.
+                    review = {"label": label.rstrip("?"), "second_opinion": "?" in label}
+                    client.post(f"/api/v1/cases/{case_id}/reviews", json=review).raise_for_status()
+            found = study(client, case_id)
+            assert (found["verdict"], found["final"]) == expected, images

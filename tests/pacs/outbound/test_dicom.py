@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -285,6 +286,20 @@ def test_a_stow_retry_is_the_same_and_a_partial_answer_is_no_success(start, web)
         ("failed", "refused"),
     ]
     assert len({r.body.replace(r.body[2:34], b"") for r in web.requests}) == 1
+
+
+@pytest.mark.parametrize("tag", ["00081196", "00081197", None])
+def test_a_202_that_is_not_in_json_counts_only_if_it_lists_mere_warnings(start, web, tag):
+    def answer(request):
+        uids = b" ".join(re.findall(rb"2\.25\.\d+", request.body)).decode()
+        return 202, f'<DicomAttribute tag="{tag}"/><Value>{uids}</Value>'.encode() if tag else b""
+
+    web.answer = answer
+    service = start({"name": "web", "kind": "stow", "url": web.url, "objects": ["capture"]})
+    service.receive()
+    service.send()
+    expected = ("sent", None) if tag == "00081196" else ("waiting", "partly_stored")
+    assert service.deliveries("state", "code") == [expected]
 
 
 def test_cstore_under_mutual_tls(start, certificates):

@@ -9,6 +9,7 @@ from cxr_triage.accounts.principal import Role
 from cxr_triage.cases.erasure import erase_cases
 from cxr_triage.cases.intake import Origin
 from cxr_triage.cases.tables import Case
+from cxr_triage.cases.worklist import count_waiting
 from cxr_triage.triage.gates import GATES
 from tests.doubles import NARROW_MARGIN
 from tests.pacs.outbound.conftest import STUDY
@@ -87,6 +88,56 @@ def test_a_verdict_on_the_lateral_does_not_clear_an_abnormal_frontal(service, to
     assert told()[1:] == [("final", "normal")]
 
 
+def test_a_verdict_on_the_lateral_alone_is_no_final_normal(service, told, web):
+    service.receive("normal")
+    service.review(service.receive(*LATERAL), "normal")
+    assert told(hours=1) == [("preliminary", "normal")]
+    assert "lateral view, if there is one, was not judged" in events_at(web)[0]["text"]
+
+
+def test_normal_is_final_once_the_lateral_is_read_too(service, told):
+    frontal, lateral = service.receive("pneumonia"), service.receive(*LATERAL)
+    service.review(frontal, "normal")
+    assert told() == [("preliminary", "normal")]
+    service.review(lateral, "normal")
+    assert told()[1:] == [("final", "normal")]
+    late = service.receive(*LATERAL)
+    assert told(hours=1)[2:] == []
+    service.review(late, "normal")
+    assert told()[2:] == []
+
+
+@pytest.mark.parametrize(("label", "goes"), [("normal", False), ("pneumonia", True)])
+def test_a_waiting_normal_does_not_leave_once_a_more_urgent_image_is_held(
+    service, told, label, goes
+):
+    service.receive(label)
+    service.receive(SOPInstanceUID="1.2.3", PatientID="OTHER")
+    service.receive("covid19", SOPInstanceUID="1.2.3")
+    assert told() == [("preliminary", label)] * goes
+
+
+@pytest.mark.every_database
+@pytest.mark.parametrize("preliminary", [True, False])
+def test_each_prediction_that_is_held_for_a_reader_reaches_the_worklist(
+    start, web, ris, preliminary
+):
+    def count_urgent():
+        with service.record.database.reading() as session:
+            return count_waiting(session).get("high", [0])[0]
+
+    service = start(webhook_to(web, preliminary=preliminary), hl7_to(ris, preliminary=False))
+    service.review(service.receive(), "normal")
+    service.send()
+    late = [service.receive("covid19"), service.receive("pneumonia")]
+    for case in late:
+        assert count_urgent() == 1
+        service.review(case, "normal")
+    service.send()
+    assert (count_urgent(), service.deliveries(state="held")) == (0, [])
+    assert [message["OBR.F25"] for message in ris.messages] == ["F", "C"]
+
+
 @pytest.mark.parametrize("label", ["normal", "unreadable"])
 def test_an_image_after_the_final_result_is_held_for_a_reader(service, told, label):
     service.review(service.receive(), label)
@@ -111,6 +162,7 @@ def test_a_verdict_is_not_final_until_its_second_opinion(service, told, web):
 
 
 def test_blind_cases_all_read_alike(start, web):
+    """This fails unless `review`, which draws them, precedes `outbound` in service.FEATURES."""
     service = start(webhook_to(web), blind_share=1)
     cases = [service.receive(label, StudyInstanceUID=None) for label in ("normal", "covid19")]
     service.send()

@@ -6,7 +6,8 @@ from datetime import datetime
 import pytest
 
 from cxr_triage.pacs.outbound import sending
-from cxr_triage.work import run_worker
+from cxr_triage.work import count_jobs, run_worker
+from cxr_triage.work.running import Unfinished
 from tests.jobs import wait_until
 from tests.pacs.outbound.receivers import events_at, hl7_to, webhook_to, write_peers
 
@@ -124,6 +125,44 @@ def test_a_verdict_amended_before_it_left_arrives_as_final(start, web):
     service.review(case, "other", amends=service.review(case, "normal"))
     service.send()
     assert [(e["status"], e["appearance"]) for e in events_at(web)] == [("final", "other")]
+
+
+@pytest.mark.every_database
+def test_a_second_worker_leaves_an_attempt_in_progress_alone(start, web):
+    service = start(webhook_to(web))
+    receive_studies(service, 2)
+
+    def answer(request):
+        if len(web.requests) == 1:
+            service.send()
+        return 200, b""
+
+    web.answer = answer
+    service.send()
+    assert service.deliveries("state", "attempts") == [("sent", 1)] * 2
+
+
+def test_an_attempt_whose_worker_died_is_made_again(start, web, monkeypatch):
+    def die(*_):
+        raise Unfinished
+
+    service = start(webhook_to(web))
+    service.receive()
+    with monkeypatch.context() as patch, pytest.raises(Unfinished):
+        patch.setattr(sending.channels, "send", die)
+        service.send()
+    service.send()
+    assert (web.requests, count_jobs(service.record.database)["deliveries", "delayed"]) == ([], 1)
+    service.send(seconds=121)
+    assert service.deliveries("state", "attempts") == [("sent", 2)]
+
+
+def test_a_peers_file_that_a_worker_cannot_read_is_shown(start, web):
+    service = start(webhook_to(web))
+    service.receive()
+    service.record.settings.peers_file.write_text("[[destinations")
+    service.send()
+    assert service.deliveries("state", "code") == [("waiting", "invalid_peers_file")]
 
 
 def test_a_destination_missing_from_the_file_loses_nothing(start, web):

@@ -42,3 +42,17 @@ def test_no_other_host_is_reached(start, web, monkeypatch):
     assert ([each.path for each in web.requests], other.requests) == (["/hook?key=hush"], [])
     assert service.deliveries("state", "code") == [("waiting", "wrong_url")]
     assert "hush" not in service.client.get("/api/v1/destinations").text
+
+
+def test_a_renewed_certificate_needs_no_restart(start, certificates, tmp_path):
+    right, wrong = certificates
+    trusted = tmp_path / "trusted.pem"
+    trusted.write_bytes(wrong.certificate.read_bytes())
+    with run_http(tls=right.context) as web:
+        service = start(webhook_to(web, tls={"ca_file": trusted}))
+        service.receive()
+        service.send()
+        assert service.deliveries("code") == [("unreachable",)]
+        trusted.write_bytes(right.certificate.read_bytes())
+        service.send(minutes=1)
+    assert service.deliveries("state") == [("sent",)]

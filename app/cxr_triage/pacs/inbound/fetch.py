@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -16,12 +15,11 @@ from cxr_triage.pacs.inbound.instances import receive_part
 from cxr_triage.pacs.inbound.multipart import MEDIA_TYPE, PartReader
 from cxr_triage.pacs.inbound.schemas import UID_PATTERN, FetchedInstance, FetchRequest, FetchResult
 from cxr_triage.pacs.outbound.errors import PeerError, cannot_connect, no_answer
-from cxr_triage.pacs.outbound.http import MAX_ANSWER_BYTES, Answer, open_client
+from cxr_triage.pacs.outbound.http import MAX_ANSWER_BYTES, Answer, get_client
 from cxr_triage.pacs.peers import Archive, Peers
 
 MAX_STUDIES = 20
 _ACCESSION, _PATIENT_ID, _STUDY = "00080050", "00100020", "0020000D"
-_client = cache(open_client)
 
 
 def choose_archive(peers: Peers, name: str | None) -> Archive:
@@ -57,7 +55,8 @@ def _find_studies(archive: Archive, request: FetchRequest) -> list[str]:
         _PATIENT_ID: request.patient_id,
     }
     keys = {tag: value for tag, value in asked.items() if value}
-    plain = urlencode(keys, quote_via=quote)
+    # The patient's id is only checked here, which keeps it out of the archive's access log.
+    plain = urlencode({tag: keys[tag] for tag in keys if tag != _PATIENT_ID}, quote_via=quote)
     # Orthanc 1.10 does not undo escapes, so a wildcard stands in for each on a second try.
     loose = re.sub("(%..)+", "*", plain)
     try:
@@ -134,8 +133,8 @@ def _request(
         path=f"{root.path.rstrip('/')}/{path}",
         query=b"&".join(filter(None, (root.query, query.encode()))) or None,
     )
-    client = _client(archive, archive.timeout_seconds)
     try:
+        client = get_client(archive, archive.timeout_seconds)
         with client.stream("GET", url, headers={"Accept": accept}) as response:
             yield response
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:

@@ -77,18 +77,20 @@ class StudyView(BaseModel):
     unjudged_case_ids: list[str] = Field(
         description="Images that the model did not read, such as a lateral view."
     )
-    verdict: str | None = Field(description="The most urgent of the radiologists' verdicts.")
+    verdict: str | None = Field(description="The radiologists' verdict for the whole study.")
+    final: bool = Field(description="Whether it has a verdict that awaits no further reading.")
     cases: list[CaseView] = Field(description="Oldest first.")
     notice: str = NOTICE
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        leading = CaseView.of(study.leading)
+        leading, verdict = CaseView.of(study.leading), study.verdict
         return cls(
             **leading.model_dump(include={"decision", "label", "leaning", "priority"}),
             leading_case_id=leading.id,
             unjudged_case_ids=[case.id for case in study.unjudged],
-            verdict=study.verdict,
+            verdict=verdict.review.label if verdict else None,
+            final=verdict is not None and verdict.final,
             cases=[CaseView.of(case) for case in study.cases],
         )
 

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Generator
-from functools import cache
+from functools import lru_cache
 from http.client import responses
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -68,11 +68,18 @@ class _ClientCredentials(_Bearer):
             raise UnavailableError("no_token", message, str(grant.get("error", "")))
         self._token = grant["access_token"]
         self._renew_at = (
-            time.monotonic() + float(grant.get("expires_in", 0)) - TOKEN_RENEWAL_SECONDS
+            time.monotonic() + float(grant.get("expires_in") or 0) - TOKEN_RENEWAL_SECONDS
         )
 
 
-def open_client(peer: HttpPeer, timeout_seconds: float) -> httpx2.Client:
+def get_client(peer: HttpPeer, timeout_seconds: float) -> httpx2.Client:
+    """Shared, for its connections and its token, until a certificate is renewed."""
+    files = filter(None, dict(peer.tls or {}).values())
+    return _open_client(peer, timeout_seconds, *(file.stat().st_mtime for file in files))
+
+
+@lru_cache
+def _open_client(peer: HttpPeer, timeout_seconds: float, *_changed_at: float) -> httpx2.Client:
     auth: httpx2.Auth | None = None
     if peer.username is not None and peer.password is not None:
         auth = httpx2.BasicAuth(peer.username, peer.password.get_secret_value())
@@ -88,9 +95,6 @@ def open_client(peer: HttpPeer, timeout_seconds: float) -> httpx2.Client:
         follow_redirects=False,
         headers={"User-Agent": f"cxr-triage/{version('cxr-triage')}"},
     )
-
-
-_shared_client = cache(open_client)
 
 
 class Answer(NamedTuple):
@@ -134,7 +138,7 @@ def exchange(
         url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}")
     body = bytearray()
     try:
-        with _shared_client(peer, timeout_seconds).stream(method, url, **options) as response:
+        with get_client(peer, timeout_seconds).stream(method, url, **options) as response:
             deadline = time.monotonic() + timeout_seconds
             for chunk in response.iter_bytes():
                 body += chunk

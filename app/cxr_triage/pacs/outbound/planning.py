@@ -12,13 +12,12 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cxr_triage.cases.reviews import standing_reviews
-from cxr_triage.cases.studies import COMPANION_REASONS, Study, find_study
+from cxr_triage.cases.studies import Study, find_study, is_companion
 from cxr_triage.cases.tables import Case, Review
-from cxr_triage.cases.worklist import is_drawn
+from cxr_triage.cases.worklist import Cause, WorklistEntry, find_open_entry, is_drawn
 from cxr_triage.database import now
 from cxr_triage.pacs.outbound.destinations import Destination
-from cxr_triage.pacs.outbound.rules import apply_rules, lock_study
+from cxr_triage.pacs.outbound.rules import AFTER_FINAL, apply_rules, lock_study
 from cxr_triage.pacs.outbound.sending import schedule
 from cxr_triage.pacs.outbound.tables import Delivery
 
@@ -48,8 +47,7 @@ def plan_deliveries(
     known = session.scalars(select(Delivery).where(of_study).order_by(Delivery.id)).all()
     report_id = known[0].report_id if known else str(uuid.uuid4())
     created_at = due_at = now()
-    is_companion = any(reason["code"] in COMPANION_REASONS for reason in leading.reasons)
-    if is_companion and leading.study_instance_uid and not content.review_id:
+    if is_companion(leading) and leading.study_instance_uid and not content.review_id:
         due_at += WAIT_FOR_FRONTAL
 
     for destination in destinations:
@@ -73,29 +71,18 @@ def plan_deliveries(
 
 
 def _choose_content(session: Session, study: Study) -> Content:
-    study = _without_spoilt_images(study)
     if verdict := study.verdict:
-        agreeing = [each for each in study.cases if verdict in _list_verdicts(each)]
-        case = Study(agreeing).leading
-        reviews = standing_reviews(case)
-        review = next(review for review in reversed(reviews) if review.label == verdict)
-        disputed = len(_list_verdicts(case)) > 1
-        return Content(case.id, review.id, reviews[-1].second_opinion, disputed=disputed)
+        return Content(
+            verdict.case.id, verdict.review.id, not verdict.final, disputed=verdict.disputed
+        )
     case = Study([each for each in study.cases if not each.reviews]).leading
     return Content(case.id, concealed=is_drawn(session, case.id))
 
 
-def _without_spoilt_images(study: Study) -> Study:
-    """An unreadable image does not speak for a study that has a repeat, or another good view."""
-    rest = [case for case in study.cases if _list_verdicts(case) != {"unreadable"}]
-    return Study(rest) if any(case.leaning or case.reviews for case in rest) else study
-
-
-def _list_verdicts(case: Case) -> set[str]:
-    return {review.label for review in standing_reviews(case)}
-
-
 def _says(delivery: Delivery, content: Content) -> bool:
+    if delivery.may_have_arrived and not delivery.awaits_reading:
+        # A lateral view that comes after the final report corrects nothing until it is read.
+        content = content._replace(awaits_reading=False)
     return all(getattr(delivery, name) == value for name, value in content._asdict().items())
 
 
@@ -112,3 +99,11 @@ def _queue(
     if goes:
         session.flush()
         schedule(session, delivery, delivery.due_at)
+    elif delivery.code == AFTER_FINAL and not find_open_entry(session, delivery.case_id):
+        # A prediction is on no worklist, so the reading that it is held for would never come.
+        case = session.get_one(Case, delivery.case_id)
+        session.add(
+            WorklistEntry(
+                case_id=case.id, cause=Cause.REFERRED.value, priority=case.priority, listed_at=now()
+            )
+        )

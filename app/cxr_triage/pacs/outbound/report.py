@@ -99,7 +99,7 @@ class Report:
         if self.review is None:
             return "Automated triage, not yet read by a radiologist."
         if self.awaits_reading:
-            return "Read by a radiologist, who awaits a second opinion."
+            return "Read by a radiologist; a second opinion, or another view's reading, is awaited."
         if self.disputed:
             return "Read by radiologists who disagree; this is the more urgent verdict."
         return "Read by a radiologist."
@@ -114,6 +114,8 @@ class Report:
         if self.confidence is not None:
             share = "over 99%" if self.confidence > 0.99 else f"{self.confidence:.0%}"
             lines.append(f"Model's confidence: {share}.")
+        if self.shows_model and self.case.label == "normal":
+            lines.append("A lateral view, if there is one, was not judged.")
         lines += [reason["message"] for reason in self.reasons]
         if self.review and self.review.follow_up:
             lines.append(FOLLOW_UPS[self.review.follow_up])

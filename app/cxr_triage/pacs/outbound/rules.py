@@ -13,7 +13,7 @@ from cxr_triage.database import lock
 from cxr_triage.pacs.outbound.destinations import Destination
 from cxr_triage.pacs.outbound.tables import Delivery
 
-CONFLICT, OTHER_DOOR = "identity_conflict", "other_door"
+AFTER_FINAL, CONFLICT, OTHER_DOOR = "after_final", "identity_conflict", "other_door"
 WAIVABLE = (CONFLICT, OTHER_DOOR)
 
 _DICOM_IDENTITY = {
@@ -66,6 +66,12 @@ def apply_rules(
     elif missing:
         message = f"The image has no {missing[0]}, so a result could not be filed with it."
         delivery.move("skipped", "no_identity", message)
+    elif delivery.status == "preliminary" and follows_verdict:
+        message = (
+            "This image came after the study's final result, which the model may not overrule. "
+            "It is on the worklist, and its verdict will be sent."
+        )
+        delivery.move("held", AFTER_FINAL, message)
     elif delivery.status == "preliminary" and not destination.preliminary:
         delivery.move("skipped", "verdicts_only", "This destination takes only final results.")
     elif not by_door and OTHER_DOOR not in delivery.waived:
@@ -74,12 +80,6 @@ def apply_rules(
             "id may be another hospital's."
         )
         delivery.move("skipped", OTHER_DOOR, message)
-    elif delivery.status == "preliminary" and follows_verdict:
-        message = (
-            "This image came after the study's final result, which the model may not overrule. "
-            "Have a radiologist read it; their verdict is then sent."
-        )
-        delivery.move("held", "after_final", message)
     elif case.flags and CONFLICT not in delivery.waived:
         doubts = " ".join(FLAG_MESSAGES[flag.code] for flag in case.flags)
         delivery.move(
@@ -90,6 +90,15 @@ def apply_rules(
 
     goes = delivery.state == "waiting"
     for other in earlier:
-        if other.state in ("held", "skipped") or (goes and other.state != "sent"):
+        # While this one is kept back, an earlier warning may still go, but no earlier `normal`.
+        is_stale = goes or other.state in ("held", "skipped") or _says_normal(other, study)
+        if is_stale and other.state != "sent":
             other.move("superseded")
     return goes
+
+
+def _says_normal(delivery: Delivery, study: Study) -> bool:
+    if delivery.review_id:
+        reviews = (review for case in study.cases for review in case.reviews)
+        return any(each.id == delivery.review_id and each.label == "normal" for each in reviews)
+    return any(case.id == delivery.case_id and case.label == "normal" for case in study.cases)

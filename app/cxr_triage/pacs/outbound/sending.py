@@ -46,18 +46,44 @@ log = structlog.get_logger()
 def deliver(record: Record, outlet_id: int, due_ms: int) -> None:
     # The job is told its time, lest a worker whose clock is slow find that nothing is due yet.
     at = max(now(), datetime.fromtimestamp(due_ms / 1000, UTC))
-    destinations = None
+    destination = None
     while due := _find_due(record, outlet_id, at):
         check_stop()
         delivery_id, name = due
-        # Read afresh, so that a mended address or password needs no restart.
-        destinations = destinations or {d.name: d for d in load_peers(record.settings).destinations}
-        if name in destinations:
-            _attempt(record, delivery_id, destinations[name])
-        else:
-            error = UnavailableError("unknown_destination", f"The peers file does not name {name}.")
+        try:
+            destination = destination or _load_destination(record, name)
+        except UnavailableError as error:
             _record_failure(record, delivery_id, error, arrived_before=None)
+        else:
+            _attempt(record, delivery_id, destination, at)
         at = now()
+    _wake_after_unfinished_attempt(record, outlet_id, at)
+
+
+def _load_destination(record: Record, name: str) -> Destination:
+    """Afresh for each job, so that a mended address or password needs no restart."""
+    try:
+        destinations = load_peers(record.settings).destinations
+    except CxrTriageError as error:
+        raise UnavailableError(error.code, error.message) from None
+    if found := next((each for each in destinations if each.name == name), None):
+        return found
+    raise UnavailableError("unknown_destination", f"The peers file does not name {name}.")
+
+
+def _wake_after_unfinished_attempt(record: Record, outlet_id: int, at: datetime) -> None:
+    """Its worker is dead or slow. This job may be the rerun of that one's, and so the last."""
+    unfinished = (
+        select(Delivery.due_at)
+        .join(Outlet, Outlet.destination == Delivery.destination)
+        .where(Outlet.id == outlet_id, Delivery.state == "waiting")
+        .where(Delivery.due_at > at, Delivery.due_at == Delivery.unsettled_until)
+    )
+    with record.database.reading() as session:
+        due_at = session.scalar(unfinished.order_by(Delivery.due_at).limit(1))
+    if due_at:
+        with record.database.writing() as session:
+            _wake(session, session.get_one(Outlet, outlet_id), due_at)
 
 
 def schedule(session: Session, delivery: Delivery, at: datetime) -> None:
@@ -96,8 +122,8 @@ class _Claim(NamedTuple):
     arrived_before: bool
 
 
-def _attempt(record: Record, delivery_id: int, destination: Destination) -> None:
-    claim = _claim(record, delivery_id, destination)
+def _attempt(record: Record, delivery_id: int, destination: Destination, at: datetime) -> None:
+    claim = _claim(record, delivery_id, destination, at)
     if claim is None:
         return
     try:
@@ -126,10 +152,12 @@ def lock_delivery(session: Session, delivery_id: int) -> Delivery | None:
     return session.get(Delivery, delivery_id, with_for_update=True)
 
 
-def _claim(record: Record, delivery_id: int, destination: Destination) -> _Claim | None:
+def _claim(
+    record: Record, delivery_id: int, destination: Destination, at: datetime
+) -> _Claim | None:
     with record.database.writing() as session:
         delivery = lock_delivery(session, delivery_id)
-        if delivery is None or delivery.state != "waiting":
+        if delivery is None or delivery.state != "waiting" or delivery.due_at > at:
             return None
         case = get_case(session, delivery.case_id)
         earlier = find_earlier(session, delivery)
@@ -145,7 +173,8 @@ def _claim(record: Record, delivery_id: int, destination: Destination) -> _Claim
         delivery.attempts += 1
         delivery.may_have_arrived = True
         settling = timedelta(seconds=TIMEOUTS_TO_SETTLE * destination.timeout_seconds)
-        delivery.unsettled_until = now() + settling
+        # Not due meanwhile, or a worker that took this one for lost would send it too.
+        delivery.due_at = delivery.unsettled_until = now() + settling
         return claim
 
 
@@ -199,9 +228,8 @@ def _record_failure(
                 "failed" if gives_up else "waiting", error.code, error.message, error.answer
             )
             if is_outage:
-                delivery.due_at = (
-                    now()
-                )  # Behind the others, in case the fault is its own after all.
+                # Behind the others, in case the fault is its own after all.
+                delivery.due_at = now()
             elif not gives_up:
                 schedule(session, delivery, _back_off(delivery.trying_since, LONGEST_WAIT))
         if is_outage:

@@ -1,13 +1,14 @@
 """Storing results by STOW-RS (PS3.18 10.5)."""
 
 import io
+import re
 import uuid
 
 from pydicom import Dataset, dcmwrite
 
 from cxr_triage.pacs.outbound.destinations import StowDestination
 from cxr_triage.pacs.outbound.dicom.status import PROCESSING_FAILURE, check_status
-from cxr_triage.pacs.outbound.errors import UnavailableError
+from cxr_triage.pacs.outbound.errors import PeerError, UnavailableError
 from cxr_triage.pacs.outbound.http import Answer, exchange
 
 FAILED_SOP_SEQUENCE, FAILURE_REASON = "00081198", "00081197"
@@ -20,6 +21,11 @@ def store(destination: StowDestination, objects: list[Dataset]) -> None:
             check_status(destination.address, reason, answer.text)
         return
     answer.check(destination)
+    # Some archives answer in XML whatever is asked for, and list a failed instance by its UID too.
+    names_failure = re.search(f"[\"']{FAILURE_REASON}[\"']", answer.text)
+    if names_failure or (answer.status == 202 and not answer.text.strip()):
+        message = f"{destination.address} did not say that it stored every object."
+        raise PeerError("partly_stored", message, answer.text)
     if answer.text.strip() and not all(each.SOPInstanceUID in answer.text for each in objects):
         raise _not_dicomweb(destination, answer)
 
