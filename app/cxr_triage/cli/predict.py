@@ -4,23 +4,17 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr_triage import NOTICE
+from cxr_triage.cli._results import OVERLAY_SUFFIX, Result, find_files, print_table
 from cxr_triage.errors import CxrTriageError
 
 if TYPE_CHECKING:
     from cxr_triage.triage import Triage
 
 app = typer.Typer()
-
-Result = dict[str, Any]
-OVERLAY_SUFFIX = ".overlay.png"
-_ROW = "{}  {:8}  {:9}  {:>10}  {:>6}  {:8}  {}"
-_HEADINGS = ("Decision", "Leaning", "Confidence", "Margin", "Priority", "Why")
-_WIDEST_NAME = 60
 
 
 @app.command()
@@ -43,36 +37,26 @@ def predict(
     from cxr_triage.parallel import map_in_order
     from cxr_triage.triage import Triage, load_bundle
 
-    files = [file for path in paths for file in _find_files(path)]
+    files = [file for path in paths for file in find_files(path)]
     if not files:
         raise CxrTriageError("no_files", "The folders hold no files.")
     triage = Triage(load_bundle(bundle))
     jobs = zip(files, _name_overlays(files, overlays), strict=True)
 
     failed = False
-    width = min(_WIDEST_NAME, max(len("File"), *(len(str(file)) for file in files)))
-    if not as_json:
-        typer.secho(_ROW.format("File".ljust(width), *_HEADINGS), bold=True)
-    for result in map_in_order(lambda job: _judge(triage, *job), jobs):
-        failed |= "error" in result
-        typer.echo(json.dumps(result) if as_json else _table_row(result, width))
-    if not as_json:
-        typer.secho(NOTICE, dim=True)
+
+    def judge_all() -> Iterator[Result]:
+        nonlocal failed
+        for result in map_in_order(lambda job: _judge(triage, *job), jobs):
+            failed |= "error" in result
+            yield result
+
+    if as_json:
+        for result in judge_all():
+            typer.echo(json.dumps(result))
+    else:
+        print_table(judge_all(), map(str, files))
     raise typer.Exit(int(failed))
-
-
-def _find_files(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """In name order, without hidden files and our own overlays."""
-    try:
-        children = sorted(path.iterdir())
-    except OSError:
-        yield path  # A file; or else reading it will name the cause.
-        return
-    folder = path.resolve()
-    if folder not in above:  # A link back up would never end.
-        for child in children:
-            if not child.name.startswith(".") and not child.name.endswith(OVERLAY_SUFFIX):
-                yield from _find_files(child, above | {folder})
 
 
 def _name_overlays(files: Sequence[Path], folder: Path | None) -> Iterator[Path | None]:
@@ -107,20 +91,3 @@ def _judge(triage: "Triage", file: Path, overlay: Path | None) -> Result:
         message = f"Cannot write to {overlay.parent}: {error.strerror}."
         raise CxrTriageError("overlay_not_written", message) from None
     return {**result, "overlay": str(overlay)}
-
-
-def _table_row(result: Result, width: int) -> str:
-    # A file's name must not steer the terminal.
-    name = "".join(c if c.isprintable() else "?" for c in result["source"]).ljust(width)
-    if error := result.get("error"):
-        return f"{name}  {typer.style('error   ', fg='red')}  {error['message']} ({error['code']})"
-    judged = result["leaning"] is not None
-    return _ROW.format(
-        name,
-        typer.style(f"{result['decision']:8}", fg="green" if result["label"] else "yellow"),
-        result["leaning"] or "-",
-        f"{min(result['confidence'], 0.999):.1%}" if judged else "-",
-        f"{result['margin']:.2f}" if judged else "-",
-        result["priority"],
-        " ".join(reason["message"] for reason in result["reasons"]),
-    ).rstrip()

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr_triage import NOTICE
-from cxr_triage.cli.predict import _HEADINGS, _ROW, _WIDEST_NAME, _find_files, _table_row
+from cxr_triage.cli._results import find_files, print_table
 from cxr_triage.errors import CxrTriageError
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ def _gather(paths: list[Path]) -> tuple[list[tuple[Path, str]], int]:
     """Each file with its name below the path given, and how many cannot be read."""
     files, unreadable = [], 0
     for path in paths:
-        for file in _find_files(path):
+        for file in find_files(path):
             if file.is_file() and os.access(file, os.R_OK):
                 files.append((file, Path(path.resolve().name, file.relative_to(path)).as_posix()))
             else:
@@ -114,10 +113,6 @@ def _print_results(client: "BatchClient", batch: "Json", as_json: bool) -> None:
             typer.echo(json.dumps({name: file[name] for name in file if name not in empty}))
     else:
         shown = [file for file in files if file["status"] in ("judged", "failed")]
-        width = min(_WIDEST_NAME, max([len("File"), *(len(file["source"]) for file in shown)]))
-        typer.secho(_ROW.format("File".ljust(width), *_HEADINGS), bold=True)
-        for file in shown:
-            typer.echo(_table_row(file, width))
-        typer.secho(NOTICE, dim=True)
+        print_table(shown, (file["source"] for file in shown))
     counts = ", ".join(f"{batch[name]:,} {name}" for name in COUNTS if batch[name])
     typer.echo(f"Files: {counts}.", err=True)
