@@ -37,10 +37,12 @@ class Picture:
 
     def render(self) -> Radiograph:
         table = np.rint(self.tone.scale(255)).astype(np.uint8)
-        shown = self.frame.samples
-        if not np.array_equal(table, np.arange(256)):
-            shown = cv2.LUT(shown, table)
-        reduced = reduce_by_area(self.frame._replace(samples=shown), self.rows, self.columns)
+        is_plain = np.array_equal(table, np.arange(256))
+
+        def show(samples: Pixels) -> Pixels:
+            return samples if is_plain else cv2.LUT(samples, table)
+
+        reduced = reduce_by_area(self.frame, self.rows, self.columns, show)
         size = (self.columns, self.rows) if self.orientation > 4 else (self.rows, self.columns)
         pixels = self._present(reduced)
         return Radiograph(pixels, *size, self.media_type, self.coloured_share, self.header)
