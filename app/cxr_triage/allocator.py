@@ -1,7 +1,9 @@
 """Keeps a long-running process's memory flat while it handles image-sized buffers."""
 
 import ctypes
+import gc
 import mmap
+import os
 import platform
 from pathlib import Path
 
@@ -11,16 +13,28 @@ _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def tune_allocator() -> None:
-    """Share one heap among all threads, and reuse image buffers from it.
+    """Share one heap among all threads, and reuse image buffers from it. Call it before imports.
 
     By default glibc gives each thread a heap that stays near its peak, and returns large
     buffers to the kernel only to fault them in again for the next image.
     """
+    # NumPy and OpenCV would each start a pool of spinning threads, for matrices too small to share.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if _IS_GLIBC:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_ARENA_MAX, 1)
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+def settle_heap() -> None:
+    """Once a process has started: give back what loading left over, and stop scanning the rest.
+
+    A full collection over the libraries' objects would stall every request in hand.
+    """
+    gc.collect()
+    gc.freeze()
+    trim_heap(0)
 
 
 def trim_heap(above_bytes: int) -> None:

@@ -1,5 +1,6 @@
 """Assembles the service from its packages."""
 
+import gc
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from cxr_triage import NOTICE
 from cxr_triage.accounts import routers as accounts
 from cxr_triage.accounts.headers import SecurityHeaders
+from cxr_triage.allocator import settle_heap
 from cxr_triage.batches import feature as batches
 from cxr_triage.cases import endpoints as cases
 from cxr_triage.cases.feature import Feature
@@ -64,6 +66,8 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
                 await stack.enter_async_context(contextmanager_in_threadpool(run_worker(record)))
             for runner in (runner for feature in features for runner in feature.runners):
                 stack.enter_context(runner(record))
+            settle_heap()
+            stack.callback(gc.unfreeze)
             yield
 
     app = FastAPIOffline(

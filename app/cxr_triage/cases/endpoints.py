@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from cxr_triage.accounts.access import AnyRole, Radiologist, guarded_router
 from cxr_triage.accounts.audit import audit
 from cxr_triage.cases import queries
-from cxr_triage.cases.intake import Origin
+from cxr_triage.cases.intake import BYTES_PER_THREAD, Origin
 from cxr_triage.cases.record import TheRecord
 from cxr_triage.cases.schemas import (
     CasePage,
@@ -46,10 +46,13 @@ async def submit_case(
     request: Request, response: Response, principal: AnyRole, record: TheRecord
 ) -> CaseView:
     """Judge one radiograph. The answer comes once its case is durable."""
-    async with record.upload_slots.take():
+    length = request.headers.get("content-length", "")
+    size = int(length) if length.isdecimal() else BYTES_PER_THREAD
+    async with record.upload_slots.take(), record.upload_bytes.hold(size):
         data, file_name = await read_upload(request, MAX_FILE_BYTES)
         origin = Origin("api", principal.name, file_name, principal.actor)
         receipt = await record.run(record.intake.submit, data, origin)
+        del data  # The next upload takes its room before this one is answered.
     response.status_code = 201 if receipt.created else 200
     response.headers["Location"] = f"{request.url.path}/{receipt.case.id}"
     return CaseView.of(receipt.case)

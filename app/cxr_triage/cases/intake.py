@@ -37,7 +37,7 @@ CaseHook = Callable[[Session, Case], None]
 # Above DICOM's longest name, and below what PostgreSQL can index.
 MAX_TEXT_LENGTH = 255
 # What the service needs at rest, and for each full-size radiograph in hand.
-RESTING_BYTES, BYTES_PER_THREAD = 270_000_000, 20_000_000
+RESTING_BYTES, BYTES_PER_THREAD = 240_000_000, 25_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))

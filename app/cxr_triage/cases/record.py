@@ -10,8 +10,9 @@ from fastapi import Depends, Request
 
 from cxr_triage.accounts.audit import audit
 from cxr_triage.accounts.principal import Principal
+from cxr_triage.cases.budget import ByteBudget
 from cxr_triage.cases.images import ImageStore
-from cxr_triage.cases.intake import Assessor, CaseHook, Intake
+from cxr_triage.cases.intake import BYTES_PER_THREAD, Assessor, CaseHook, Intake
 from cxr_triage.cases.queries import get_case
 from cxr_triage.cases.reviews import ReviewHook, Reviews
 from cxr_triage.cases.tables import Case
@@ -43,6 +44,7 @@ class Record:
         self.intake = Intake(self.database, self.images, triage, threads=threads, hooks=case_hooks)
         self.reviews = Reviews(review_hooks)
         self.upload_slots = UploadSlots(2 * threads, settings.max_waiting_uploads)
+        self.upload_bytes = ByteBudget(threads * BYTES_PER_THREAD)
         self.batch_slots = UploadSlots(BATCH_UPLOADS, settings.max_waiting_uploads)
         self._image_threads = ThreadPoolExecutor(threads, thread_name_prefix="image")
 

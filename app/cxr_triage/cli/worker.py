@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def worker() -> None:
     """Judge batches and send results beside `serve`, with the same settings. It opens no port."""
-    from cxr_triage.allocator import tune_allocator
+    from cxr_triage.allocator import settle_heap, tune_allocator
 
     os.umask(0o077)
     tune_allocator()  # Before any library starts a thread.
@@ -37,5 +37,6 @@ def worker() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     with closing(open_record(settings)) as record, run_worker(record):
+        settle_heap()
         typer.echo(f"cxr-triage is working for {record.database.url.set(query={})}")
         stop.wait()
