@@ -4,22 +4,17 @@ python -m benchmarks.decision [--quick]
 """
 
 import argparse
-import statistics
-import time
 
-import cv2
-import numpy as np
-import pydicom
 from pydicom import uid
 
+from benchmarks.chests import LARGEST, PLATE, SMALL, name_size, real_dicom
+from benchmarks.tables import at_least, median_ms, print_headings, print_row
 from benchmarks.usual_stack import UsualStack
 from cxr_triage.allocator import tune_allocator
 from cxr_triage.imaging import read_radiograph
 from cxr_triage.triage import Triage, load_bundle
 from cxr_triage.triage.preprocessing import INPUT_SIZE
 from cxr_triage.triage.saliency import render_heat_map
-from tests.radiographs import dicom_bytes
-from tests.real import pydicom_sample
 
 SYNTAXES = {
     "uncompressed": uid.ExplicitVRLittleEndian,
@@ -31,45 +26,16 @@ SYNTAXES = {
     "JPEG 2000": uid.JPEG2000Lossless,
     "HTJ2K": uid.HTJ2KLossless,
 }
-# Columns and rows: a small export, the sample's own size, and the largest detector.
-SIZES = [(1024, 1024), (1841, 1955), (5000, 5000)]
+SIZES = (SMALL, PLATE, LARGEST)
 
 
-def real_dicom(size, syntax=uid.ExplicitVRLittleEndian, **tags):
-    """pydicom-data's chest radiograph at this size, with its own window."""
-    source = pydicom.dcmread(pydicom_sample("RG1_UNCR.dcm"))
-    pixels = cv2.resize(source.pixel_array, size, interpolation=cv2.INTER_LINEAR)
-    shift = source.BitsStored - 8 if syntax == uid.JPEGBaseline8Bit else 0
-    return dicom_bytes(
-        (pixels >> shift).astype(np.uint8 if shift else np.uint16),
-        syntax=syntax,
-        BitsStored=source.BitsStored - shift,
-        PhotometricInterpretation=source.PhotometricInterpretation,
-        WindowCenter=int(source.WindowCenter) >> shift,
-        WindowWidth=int(source.WindowWidth) >> shift,
-        **tags,
-    )
-
-
-def median_ms(*works, rounds=5, seconds=0.25):
-    """The median time of each work. They take turns, so that a busy spell falls on all."""
-    times = [[] for _ in works]
-    for _ in range(rounds):
-        for work, taken in zip(works, times, strict=True):
-            end = time.perf_counter() + seconds
-            while (start := time.perf_counter()) < end:
-                work()
-                taken.append(time.perf_counter() - start)
-    return [1000 * statistics.median(taken) for taken in times]
-
-
-def compare(triage, usual, data):
+def compare(triage, usual, data, target):
     def ours():
         assessment = triage.assess(read_radiograph(data))
         return render_heat_map(assessment.saliency, assessment.extent, (INPUT_SIZE, INPUT_SIZE))
 
-    ours_ms, usual_ms = median_ms(ours, lambda: usual.assess(data))
-    return f"{ours_ms:.1f} / {usual_ms:.0f} ms, **{usual_ms / ours_ms:.1f}x**"
+    ours_ms, usual_ms = median_ms(ours, lambda: usual.assess(data), rounds=3)
+    return f"{ours_ms:.1f} / {usual_ms:.0f} ms, {at_least(usual_ms / ours_ms, target)}"
 
 
 def main():
@@ -78,11 +44,11 @@ def main():
     syntaxes = list(SYNTAXES)[: 1 if parser.parse_args().quick else None]
     tune_allocator()
     triage, usual = Triage(load_bundle()), UsualStack()
-    print("| ours / usual stack |", " | ".join(f"{c} x {r}" for c, r in SIZES), "|")
-    print("|---" * (1 + len(SIZES)) + "|")
+    print_headings("cxr-triage / usual stack", "target", *map(name_size, SIZES))
     for name in syntaxes:
-        cells = (compare(triage, usual, real_dicom(size, SYNTAXES[name])) for size in SIZES)
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        target = 10 if name == "uncompressed" else 4
+        files = (real_dicom(size, SYNTAXES[name]) for size in SIZES)
+        print_row(name, f"{target}x", *(compare(triage, usual, data, target) for data in files))
 
 
 if __name__ == "__main__":

@@ -1,44 +1,62 @@
 """The server's resident memory over many distinct full-size DICOM cases.
 
-    python -m benchmarks.memory [--cases 2000] [--side 3000] [--clients 4]
+    python -m benchmarks.memory [--cases 2000] [--side 3000] [--clients 1 32]
 
-Half are sent raw and half as forms. Exits 1 unless memory stays under 400 MB and flat. Stored
-originals are deleted as it goes, since 2,000 would take 36 GB.
+Half are sent raw and half as forms. Stored originals are deleted as it goes, since 2,000 would
+take 36 GB.
 """
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks.served import radiograph_maker, serve
+from benchmarks.chests import Chests
+from benchmarks.served import serve
+from benchmarks.tables import mark, print_headings, print_row
 
 LIMIT_MB = 400
 # Between the medians of the second and the last quarter of the run.
 MAX_GROWTH_MB = 20
-STEPS = 40
+STEPS_A_QUARTER = 5
+
+
+def measure(chests, cases, clients):
+    each = max(1, cases // (4 * STEPS_A_QUARTER))
+    with serve() as served:
+
+        def take_step():
+            served.post_cases(chests, each, clients, with_forms=True)
+            served.delete_originals()
+            return served.megabytes()
+
+        idle = served.megabytes()
+        quarters = [median(take_step() for _ in range(STEPS_A_QUARTER)) for _ in range(4)]
+        growth, peak = quarters[3] - quarters[1], served.megabytes("VmHWM")
+    print_row(
+        clients,
+        f"{4 * STEPS_A_QUARTER * each:,}",
+        f"{idle:.0f}",
+        ", ".join(f"{size:.0f}" for size in quarters),
+        mark(f"{growth:+.0f}", growth <= MAX_GROWTH_MB),
+        mark(f"{peak:.0f}", peak < LIMIT_MB),
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--side", type=int, default=3000, help="in pixels, of 16 bits")
-    parser.add_argument("--clients", type=int, default=4)
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 32])
     options = parser.parse_args()
-    make, each, sizes = radiograph_maker(options.side), max(1, options.cases // STEPS), []
-    with serve() as served, ThreadPoolExecutor(options.clients) as clients:
-        print(f"| cases | resident MB |\n|---|---|\n| 0 | {served.megabytes():.0f} |")
-        for step in range(1, STEPS + 1):
-            list(clients.map(lambda n: served.post_case(make(), as_form=n % 2), range(each)))
-            sizes.append(served.megabytes())
-            if step % 5 == 0:
-                print(f"| {step * each} | {sizes[-1]:.0f} |", flush=True)
-            for original in served.folder.glob("data/originals/??/*"):
-                original.unlink()
-        peak = served.megabytes("VmHWM")
-    quarter = STEPS // 4
-    growth = median(sizes[-quarter:]) - median(sizes[quarter : 2 * quarter])
-    print(f"\nPeak {peak:.0f} MB. Growth from the second quarter to the last: {growth:+.0f} MB.")
-    raise SystemExit(peak >= LIMIT_MB or growth > MAX_GROWTH_MB)
+    print_headings(
+        "clients",
+        "cases",
+        "idle MB",
+        "median MB in each quarter",
+        f"from the second to the last (at most {MAX_GROWTH_MB})",
+        f"peak MB (under {LIMIT_MB})",
+    )
+    for clients in options.clients:
+        measure(Chests((options.side, options.side)), options.cases, clients)
 
 
 if __name__ == "__main__":

@@ -1,30 +1,33 @@
-"""A real `serve` to measure, and distinct radiographs to send it. Needs Linux."""
+"""Real servers to measure, ours and the usual stack's, and a light client. Needs Linux."""
 
+import json
 import os
 import re
+import secrets
+import subprocess
+import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib import metadata
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
-import cv2
-import httpx2
+from tests.servers import answers, free_port, run_service
 
-from cxr_triage.cli.sample import SOURCE
-from cxr_triage.imaging import read_full_depth
-from tests.radiographs import dicom_bytes
-from tests.servers import run_service
-
-_serial_numbers = count()
+FORM_START = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="a.dcm"\r\n\r\n'
+FORM_END = b"\r\n--cut--\r\n"
 
 
 @dataclass
 class Served:
     pid: int
-    folder: Path
-    client: httpx2.Client
+    url: str
+    key: str = ""
+    folder: Path | None = None
+    dicom_port: int | None = None
 
     def megabytes(self, field="VmRSS"):
         """Resident memory now, or with `VmHWM` at its peak."""
@@ -35,37 +38,69 @@ class Served:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def post_case(self, data, *, as_form=False):
-        body = {"files": {"file": data}} if as_form else {"content": data}
-        response = self.client.post("/api/v1/cases", **body)
-        assert response.status_code == 201, response.text
-        assert response.json()["leaning"], "The network did not judge it: not the usual path."
+    def post_cases(self, chests, cases, clients=1, *, with_forms=False):
+        """Each new case's seconds. Every client sends its next as soon as it has an answer."""
+        numbers, times = count(), []
+
+        def send(_):
+            with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=600)) as http:
+                while (number := next(numbers)) < cases:
+                    parts, started = chests.make_parts(), time.perf_counter()
+                    self._post(http, parts, as_form=with_forms and number % 2)
+                    times.append(time.perf_counter() - started)
+
+        with ThreadPoolExecutor(clients) as threads:
+            list(threads.map(send, range(clients)))
+        return times
+
+    def _post(self, http, parts, *, as_form):
+        parts = [FORM_START, *parts, FORM_END] if as_form else parts
+        headers = {
+            "Authorization": f"Bearer {self.key}",
+            "Content-Length": sum(map(len, parts)),
+            "Content-Type": "multipart/form-data; boundary=cut" if as_form else "application/dicom",
+        }
+        http.request("POST", "/api/v1/cases", parts, headers)
+        response = http.getresponse()
+        answer = response.read()
+        assert response.status == 201, answer
+        assert json.loads(answer)["leaning"], "The network did not judge it: not the usual path."
+
+    def delete_originals(self):
+        """So that a long run needs little disk."""
+        for original in self.folder.glob("data/originals/??/*"):
+            original.unlink()
+
+
+def _wait_for(url, process):
+    while not answers(url):
+        assert process.poll() is None, "The server stopped."
+        time.sleep(0.1)
 
 
 @contextmanager
-def serve():
-    with tempfile.TemporaryDirectory() as name, run_service(Path(name, "data")) as service:
-        key = {"Authorization": re.search(r'(Bearer \S+)"', service.welcome)[1]}
-        with httpx2.Client(base_url=service.url, headers=key, trust_env=False, timeout=600) as web:
-            web.get("/readyz").raise_for_status()
-            yield Served(service.process.pid, Path(name), web)
+def serve(*, dicom_caller=None):
+    """`cxr-triage serve` with default settings, so with every hook on."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, variables, port = Path(name), {}, None
+        if dicom_caller:
+            peers, port = folder / "peers.toml", free_port()
+            peers.write_text(f'[listener]\nport={port}\n[[callers]]\nae_title="{dicom_caller}"\n')
+            variables["CXR_TRIAGE_PEERS_FILE"] = str(peers)
+        with run_service(folder / "data", **variables) as service:
+            _wait_for(f"{service.url}/readyz", service.process)
+            key = re.search(r'Bearer (\S+)"', service.welcome)[1]
+            yield Served(service.process.pid, service.url, key, folder, port)
 
 
-def radiograph_maker(side):
-    """Each call of the result gives a real chest in 16 bits, with a new corner and UID."""
-    source = metadata.distribution("pydicom-data").locate_file(SOURCE)
-    picture = cv2.normalize(
-        read_full_depth(source.read_bytes()).pixels, None, 0, 65535, cv2.NORM_MINMAX
-    )
-    pixels = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
-    uid = "2.25.1000000000"
-    template = dicom_bytes(pixels, SOPInstanceUID=uid, WindowCenter=2**15, WindowWidth=2**16)
-    header, step = template[: -pixels.nbytes], max(1, side // 200)
-
-    def make():
-        serial, marked = next(_serial_numbers), pixels.copy()
-        for bit in range(20):
-            marked[:step, step * bit : step * (bit + 1)] = (serial >> bit & 1) << 14
-        return header.replace(uid.encode(), b"2.25.1%09d" % serial) + marked.tobytes()
-
-    return make
+@contextmanager
+def serve_usual():
+    port, key = free_port(), secrets.token_hex()
+    with tempfile.TemporaryDirectory() as name:
+        command = [sys.executable, "-m", "benchmarks.usual_server", f"{name}/data", str(port)]
+        with subprocess.Popen(command, env=os.environ | {"API_KEY": key}) as process:
+            try:
+                _wait_for(f"http://127.0.0.1:{port}/readyz", process)
+                yield Served(process.pid, f"http://127.0.0.1:{port}", key, Path(name))
+            finally:
+                process.terminate()

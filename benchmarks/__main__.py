@@ -1,0 +1,83 @@
+"""Times each interface beside its peer, and rewrites the tables of docs/performance.md.
+
+    python -m benchmarks [ROW...] [--dry-run]
+
+Needs Linux and the `bench` extra; `dicom_intake` also needs Orthanc with DICOMweb, and dcmtk.
+"""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs/performance.md"
+# Each is a module here, whose output is its section of the page.
+USUAL = ("decision", "network", "post", "batches", "dicom_intake", "predict", "footprint", "floor")
+SLOW = ("memory", "scaling")
+OPTIONS = {"dicom_intake": ("--images", "24", "--rounds", "2")}
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{time.strftime('%Y-%m-%d')}: {len(os.sched_getaffinity(0))} cores of "
+        f"{model[1] if model else platform.machine()}, Python {platform.python_version()}"
+    )
+
+
+def busy_seconds():
+    """Of the whole machine: the user, nice and system columns."""
+    ticks = Path("/proc/stat").read_text().split()[1:4]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def run_row(row):
+    """Its section, or None if it failed. A process of its own leaves the next row nothing."""
+    print(f"\n## {row}\n", flush=True)
+    before, busy, lines = os.times(), busy_seconds(), []
+    command = [sys.executable, "-u", "-m", f"benchmarks.{row}", *OPTIONS.get(row, ())]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout:
+            print(line, end="", flush=True)
+            lines.append(line)
+    if process.returncode:
+        return None
+    after = os.times()
+    seconds, own = after.elapsed - before.elapsed, sum(after[:4]) - sum(before[:4])
+    others = max(0, busy_seconds() - busy - own) / seconds
+    note = f"Measured on {describe_machine()}. Other programs used {others:.1f} cores meanwhile."
+    print(f"\n{note} It took {seconds:.0f} s.")
+    return f"{''.join(lines).strip()}\n\n{note}\n"
+
+
+def rewrite(row, section):
+    start, end = f"<!-- {row} -->\n", f"<!-- /{row} -->"
+    head, rest = PAGE.read_text().split(start)
+    PAGE.write_text(f"{head}{start}{section}{rest[rest.index(end) :]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    names = f"by default {', '.join(USUAL)}; only by name {', '.join(SLOW)}"
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=names)
+    parser.add_argument("--dry-run", action="store_true", help="leave the page as it is")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - {*USUAL, *SLOW}:
+        parser.error(f"no row is called {', '.join(sorted(unknown))}: {names}")
+    failed = []
+    for row in options.rows or USUAL:
+        if (section := run_row(row)) is None:
+            failed.append(row)
+        elif not options.dry_run:
+            rewrite(row, section)
+    if failed:
+        raise SystemExit(f"Failed, and left as they were on the page: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

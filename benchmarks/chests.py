@@ -1,0 +1,72 @@
+"""pydicom-data's real chest radiograph, at any size, in any syntax, and as many distinct cases."""
+
+from functools import cache
+from itertools import count
+
+import cv2
+import numpy as np
+import pydicom
+from pydicom import uid
+
+from tests.radiographs import dicom_bytes
+from tests.real import pydicom_sample
+
+# Columns and rows: a small export, the sample's own, a flat panel's, and the largest detector's.
+SMALL, PLATE, PANEL, LARGEST = (1024, 1024), (1841, 1955), (3000, 3000), (5000, 5000)
+
+_UID = b"2.25.1%09d"
+_serial_numbers = count()
+
+
+def name_size(size):
+    return "{} x {}".format(*size)
+
+
+@cache
+def _read_source():
+    return pydicom.dcmread(pydicom_sample("RG1_UNCR.dcm"))
+
+
+def real_dicom(size, syntax=uid.ExplicitVRLittleEndian, **tags):
+    """In 16 bits with its own window, or in 8 where the syntax holds no more."""
+    source = _read_source()
+    pixels = cv2.resize(source.pixel_array, size, interpolation=cv2.INTER_LINEAR)
+    shift = source.BitsStored - 8 if syntax == uid.JPEGBaseline8Bit else 0
+    return dicom_bytes(
+        (pixels >> shift).astype(np.uint8 if shift else np.uint16),
+        syntax=syntax,
+        BitsStored=source.BitsStored - shift,
+        PhotometricInterpretation=source.PhotometricInterpretation,
+        WindowCenter=int(source.WindowCenter) >> shift,
+        WindowWidth=int(source.WindowWidth) >> shift,
+        **tags,
+    )
+
+
+class Chests:
+    """Uncompressed files, each with a new UID, a new patient and a mark in its corner."""
+
+    def __init__(self, size):
+        columns, rows = size
+        first = (_UID % 0).decode()
+        template = real_dicom(size, SOPInstanceUID=first, PatientID=first)
+        start, self._step = len(template) - 2 * rows * columns, max(1, columns // 200)
+        self._header = template[:start]
+        self._top = np.frombuffer(template, "<u2", self._step * columns, start).reshape(-1, columns)
+        self._rest = memoryview(template)[start + self._top.nbytes :]
+
+    def make_parts(self):
+        """A file in pieces, the largest shared: a sender that copies takes the server's cores."""
+        serial, top = next(_serial_numbers), self._top.copy()
+        for bit in range(20):
+            top[:, self._step * bit : self._step * (bit + 1)] = (serial >> bit & 1) << 14
+        return [self._header.replace(_UID % 0, _UID % serial) + top.tobytes(), self._rest]
+
+    def make(self):
+        return b"".join(self.make_parts())
+
+    def write(self, folder, files):
+        paths = [folder / f"{number}.dcm" for number in range(files)]
+        for path in paths:
+            path.write_bytes(self.make())
+        return paths

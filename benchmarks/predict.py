@@ -1,0 +1,33 @@
+"""`cxr-triage predict` on one file in a new process, beside the usual stack as a script.
+
+python -m benchmarks.predict
+"""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+from benchmarks.tables import at_least, median_ms, print_headings, print_row
+from tests.real import pydicom_sample
+from tests.servers import COMMAND
+
+
+def run(*command):
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    assert json.loads(output)["leaning"], output
+
+
+def main():
+    file = pydicom_sample("RG1_UNCR.dcm")
+    ours, usual = median_ms(
+        partial(run, *COMMAND, "predict", "--json", file),
+        partial(run, sys.executable, "-m", "benchmarks.usual_stack", file),
+        rounds=3,
+    )
+    print_headings("cxr-triage, s", "usual stack, s", "ratio (target 8x)")
+    print_row(f"{ours / 1000:.2f}", f"{usual / 1000:.2f}", at_least(usual / ours, 8))
+
+
+if __name__ == "__main__":
+    main()
