@@ -3,7 +3,7 @@ BIN := .venv/bin
 # For example: make run ARGS="--port 8080", or make test ARGS="-k intake"
 ARGS ?=
 
-.PHONY: run test lint check-install
+.PHONY: run test lint check-install bench
 
 run: .venv/installed
 	@$(BIN)/cxr-triage serve $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 
 check-install: .venv/installed-test
 	PYTHONPATH=. $(BIN)/python .ci/check_install.py
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

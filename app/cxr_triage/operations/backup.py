@@ -24,6 +24,7 @@ from cxr_triage.operations.backup_folder import (
     MANIFEST,
     ORIGINALS,
     SUMS,
+    Engine,
     Manifest,
     Progress,
     digest,
@@ -105,7 +106,7 @@ class _Copier:
 
 
 def _fill(folder: Path, database: Database, copier: _Copier) -> Manifest:
-    engine = database.url.get_backend_name()
+    engine: Engine = "sqlite" if database.is_sqlite else "postgresql"
     dump = folder / DUMP_NAMES[engine]
     with open_snapshot(database) as snapshot:
         needed = list_needed_files(snapshot)
@@ -115,7 +116,7 @@ def _fill(folder: Path, database: Database, copier: _Copier) -> Manifest:
             created_at = now()
             lost, lost_before = copier.match(list_needed_files(snapshot)), lost
             if lost <= lost_before:
-                cases = snapshot.scalar(sa.select(sa.func.count(Case.id)))
+                cases = snapshot.execute(sa.select(sa.func.count(Case.id))).scalar_one()
                 dump_snapshot(database, snapshot, dump)
                 break
     else:

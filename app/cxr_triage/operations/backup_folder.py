@@ -29,6 +29,7 @@ FILES_PER_STEP = 256
 
 _LINE = re.compile(r"([0-9a-f]{64})  (database\.\w+|originals(?:/\w[\w.-]*)+)", re.ASCII)
 
+Engine = Literal["sqlite", "postgresql"]
 Result = TypeVar("Result")
 # Told the task's name, and how many of how many files are done.
 Progress = Callable[[str, int, int], None]
@@ -38,7 +39,7 @@ class Manifest(BaseModel):
     format: int = FORMAT
     release: str
     created_at: datetime
-    engine: Literal["sqlite", "postgresql"]
+    engine: Engine
     cases: int
     files: int
     sums_sha256: str
