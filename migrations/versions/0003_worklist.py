@@ -1,10 +1,7 @@
-"""The worklist, with its claims, search terms and thumbnails, filled from the stored cases."""
+"""The worklist, filled from the stored cases, and its tables. A server fills the search terms."""
 
 import sqlalchemy as sa
 from alembic import op
-
-from cxr_triage.database import UtcDateTime
-from cxr_triage.review.terms import list_terms
 
 revision = "0003"
 down_revision = "0002"
@@ -58,32 +55,16 @@ def upgrade() -> None:
         sa.Column("jpeg", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("case_id", name="pk_thumbnails"),
     )
-    terms = op.create_table(
+    op.create_table(
         "search_terms",
         sa.Column("term", sa.LargeBinary(), nullable=False),
-        sa.Column("received_at", UtcDateTime(), nullable=False),
+        sa.Column("received_at", sa.DateTime(timezone=True), nullable=False),
         *of_a_case("search_terms"),
         sa.PrimaryKeyConstraint("term", "received_at", "case_id", name="pk_search_terms"),
         sqlite_with_rowid=False,
     )
-    index_stored_cases(terms)
     op.create_index("ix_search_terms_case_id_term", "search_terms", ["case_id", "term"])
     list_stored_cases()
-
-
-def index_stored_cases(terms: sa.Table) -> None:
-    texts = ("id", "patient_id", "patient_name", "file_name", "accession_number", "sender")
-    cases = sa.table(
-        "cases",
-        *(sa.column(name, sa.Text()) for name in texts),
-        sa.column("received_at", UtcDateTime()),
-        sa.column("studied_at", sa.DateTime()),
-        sa.column("reasons", sa.JSON()),
-    )
-    connection = op.get_bind()
-    stored = connection.execute(cases.select().execution_options(yield_per=2000))
-    for some in stored.partitions():
-        connection.execute(terms.insert(), [row for case in some for row in list_terms(case)])
 
 
 def list_stored_cases() -> None:

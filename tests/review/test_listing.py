@@ -1,7 +1,10 @@
+import re
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic import command
+from fastapi.testclient import TestClient
 from sqlalchemy import func, select
 
 from cxr_triage.cases.erasure import erase_cases
@@ -13,7 +16,7 @@ from cxr_triage.review import listing
 from cxr_triage.review.schemas import Search
 from cxr_triage.review.search import find_cases
 from cxr_triage.review.tables import Claim, SearchTerm, Thumbnail
-from cxr_triage.service import open_record
+from cxr_triage.service import create_app, open_record
 from tests.radiographs import chest, png_bytes
 
 pytestmark = pytest.mark.every_database
@@ -104,7 +107,13 @@ def test_erasure_takes_every_row_of_the_worklist(add_case, ada, record):
     assert not any(count_rows())
 
 
-def test_the_migration_lists_and_indexes_the_stored_cases(settings):
+def test_no_migration_imports_code_that_a_later_release_may_change():
+    sources = (Path(__file__).parents[2] / "migrations/versions").glob("*.py")
+    imports = {path.name: re.findall(r"(?:from|import) cxr_triage", path.read_text()) for path in sources}
+    assert imports and not any(imports.values()), imports
+
+
+def test_an_upgrade_lists_and_indexes_the_stored_cases(settings, triage):
     def case(name, decision):
         texts = dict.fromkeys(("sender", "sha256", "picture_sha256", "media_type", "model_id"), "x")
         return Case(
@@ -135,8 +144,7 @@ def test_the_migration_lists_and_indexes_the_stored_cases(settings):
                     Review(case_id=case_id, reviewer=reviewer, label="other", second_opinion=asks)
                 )
                 session.flush()
-        database.migrate()
-        with database.reading() as session:
+        with TestClient(create_app(settings, triage)), database.reading() as session:
             assert find_cases(session, Search(), False)[0] == ["asked", "waits", "flagged"]
             search = Search(scope="all", patient="muller pred")
             assert find_cases(session, search, False)[0] == ["predicted"]
