@@ -67,7 +67,7 @@ def fill_store(
             entry = {
                 "case_id": case["id"],
                 "cause": "referred" if referred else "blind_sample",
-                "priority": case["priority"] if referred else "high",
+                "priority": case["priority"] if referred else "medium",
                 "listed_at": case["received_at"],
                 "closed_at": None,
                 "review_id": None,

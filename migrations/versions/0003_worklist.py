@@ -98,7 +98,7 @@ def list_stored_cases() -> None:
     op.execute(
         """
         INSERT INTO worklist_entries (case_id, cause, priority, listed_at)
-        SELECT c.id, 'identity_conflict', 'routine', c.received_at
+        SELECT c.id, 'identity_conflict', 'medium', c.received_at
         FROM cases c
         WHERE c.decision = 'predict' AND c.id IN (SELECT case_id FROM flags)
             AND NOT EXISTS (SELECT 1 FROM reviews WHERE case_id = c.id)

@@ -27,14 +27,17 @@ def causes(reader):
 
 
 def test_referrals_wait_by_priority_then_time(add_case, ada):
-    routine, high, _, later, drawn = (
+    routine, drawn, high, _, also_drawn, later = (
         add_case("normal"),
+        add_case("normal", drawn=True),
         add_case("covid19"),
         add_case("covid19", predict=True),
+        add_case("covid19", drawn=True),
         add_case("pneumonia"),
-        add_case("normal", drawn=True),
     )
-    assert ada.ids() == [high, later, drawn, routine]
+    page = ada.post("search")
+    assert [row["id"] for row in page["rows"]] == [high, later, drawn, also_drawn, routine]
+    assert (page["high_priority"], ada.post("next")["id"]) == (2, high)
 
 
 @pytest.mark.parametrize(("share", "drawn"), [(0, 0), (0.25, 2), (1, 8)])
@@ -145,7 +148,7 @@ def test_an_upgrade_lists_and_indexes_the_stored_cases(settings, triage):
                 )
                 session.flush()
         with TestClient(create_app(settings, triage)), database.reading() as session:
-            assert find_cases(session, Search(), False)[0] == ["asked", "waits", "flagged"]
+            assert find_cases(session, Search(), False)[0] == ["asked", "flagged", "waits"]
             search = Search(scope="all", patient="muller pred")
             assert find_cases(session, search, False)[0] == ["predicted"]
             closed = select(WorklistEntry.case_id).where(WorklistEntry.review_id.is_not(None))

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Index, func, select, text
 from sqlalchemy.orm import Mapped, Session, mapped_column
@@ -13,6 +13,10 @@ from cxr_triage.database import Base, Serial
 _OPEN: dict[str, Any] = dict.fromkeys(
     ("sqlite_where", "postgresql_where"), text("closed_at IS NULL")
 )
+
+
+# They sort by name. `medium` is for every case whose result is hidden, whatever that result is.
+ListPriority = Literal["high", "medium", "routine"]
 
 
 class Cause(StrEnum):
@@ -36,7 +40,6 @@ class WorklistEntry(Base):
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     case_id: Mapped[str] = mapped_column(case_reference(), index=True)
     cause: Mapped[str]
-    # `high` sorts before `routine`. It is the model's only where the model's result may be shown.
     priority: Mapped[str]
     listed_at: Mapped[datetime]
     # For a second opinion: who asked, and so cannot give it.

@@ -48,8 +48,8 @@ def _summarise(figures: Figures) -> Iterator[Row]:
         yield _share_row("reasons", code, "referred", share)
     for priority, waits in figures.waits.items():
         yield from _wait_rows(priority, waits)
-        minutes = figures.longest_open_wait_minutes[priority]
-        yield Row("waits", priority, "longest_open_wait_minutes", value=minutes)
+    for listed_as, minutes in figures.longest_open_wait_minutes.items():
+        yield Row("waits", listed_as, "longest_open_wait_minutes", value=minutes)
     yield Row("agreement", "blind_sample", "drawn", figures.blind_sample.drawn)
     for group, agreement in figures.agreement.items():
         yield from _agreement_rows(group, agreement)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from cxr_triage import NOTICE
 from cxr_triage.cases.record import Record
 from cxr_triage.cases.schemas import Priority
+from cxr_triage.cases.worklist import ListPriority
 from cxr_triage.dashboard import marks
 from cxr_triage.dashboard.agreement import Agreement, measure_agreement
 from cxr_triage.dashboard.drift import RECENT_DAYS, Drift, compare_devices
@@ -43,7 +44,7 @@ class Figures(BaseModel):
     doors: dict[str, int]
     reasons: dict[str, Share] = Field(description="Of referred cases, which may have several.")
     waits: dict[Priority, Waits]
-    longest_open_wait_minutes: dict[Priority, int | None] = Field(
+    longest_open_wait_minutes: dict[ListPriority, int | None] = Field(
         description="On the worklist now, whatever the period and the cause."
     )
     agreement: dict[marks.Group, Agreement]
@@ -65,7 +66,7 @@ def gather_figures(record: Record, query: PeriodQuery) -> Figures:
         steps = list(period.split())
         series = tallies.read([marks.VOLUME], steps)
         open_waits = {
-            name: find_longest_open_wait(session, name, now()) for name in get_args(Priority)
+            name: find_longest_open_wait(session, name, now()) for name in get_args(ListPriority)
         }
         drift = None
         if bundle := serving_bundle(record):

@@ -23,8 +23,7 @@ def list_new_case(session: Session, case: Case, *, blind_share: float) -> None:
     if case.decision == "refer":
         _add_entry(session, case.id, Cause.REFERRED, case, case.priority)
     elif _chance.random() < blind_share:  # Before the flags, so that the sample stays random.
-        # One priority for all gives nothing away, and `high` delays no abnormal chest.
-        _add_entry(session, case.id, Cause.BLIND_SAMPLE, case, "high")
+        _add_entry(session, case.id, Cause.BLIND_SAMPLE, case)
     elif case.flags:
         _add_entry(session, case.id, Cause.IDENTITY_CONFLICT, case)
 
@@ -65,7 +64,7 @@ def settle_entry(session: Session, case: Case, review: Review) -> None:
 
 
 def _add_entry(
-    session: Session, case_id: str, cause: Cause, arrival: Case, priority: str = "routine"
+    session: Session, case_id: str, cause: Cause, arrival: Case, priority: str = "medium"
 ) -> None:
     entry = {"case_id": case_id, "cause": cause.value, "priority": priority}
     session.connection().execute(_ADD_ENTRY, {**entry, "listed_at": arrival.received_at})

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from cxr_triage.cases.intake import Door
-from cxr_triage.cases.schemas import Instant, NewReview, Outcome, Priority
-from cxr_triage.cases.worklist import Cause
+from cxr_triage.cases.schemas import Instant, NewReview, Outcome
+from cxr_triage.cases.worklist import Cause, ListPriority
 from cxr_triage.triage import Label
 
 Text = Annotated[str, Field(max_length=255, pattern=r"^[^\x00]*$")]
@@ -20,7 +20,7 @@ class Body(BaseModel):
 class Cursor(Body):
     """The last case that a search looked at."""
 
-    priority: Priority = "high"
+    priority: ListPriority = "high"
     at: Instant
     case_id: Text
 

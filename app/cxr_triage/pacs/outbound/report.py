@@ -73,7 +73,7 @@ class Report:
     def priority(self) -> str:
         if self.review:
             return "high" if self.review.label in ABNORMAL else "routine"
-        # Always high when concealed, as on the worklist: that tells nothing, and delays nobody.
+        # Always high when concealed: that tells nothing, and delays nobody.
         return "high" if self.concealed else self.case.priority
 
     @property

@@ -43,6 +43,7 @@ export function waitingBadges({ waiting }) {
     priority === "high" && badge("High", "danger"),
     cause === "second_opinion" && badge(words.causes[cause], "info"),
     cause !== "second_opinion" && !priority && badge(words.causes.blind_sample, "info"),
+    cause !== "second_opinion" && priority === "medium" && badge("Medium"),
     cause !== "second_opinion" && priority === "routine" && badge("Routine"),
   ];
 }
