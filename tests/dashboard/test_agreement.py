@@ -31,12 +31,12 @@ def test_only_drawn_cases_read_blind_make_the_error_rate(hospital):
     }
 
 
-def test_an_amendment_replaces_its_verdict_but_cannot_hide_a_blind_disagreement(hospital):
+def test_an_amendment_with_the_model_in_view_cannot_hide_a_blind_disagreement(hospital):
     case = hospital.receive(drawn=True)
     first = hospital.review(case, "pneumonia", blind=True)
     hospital.review(case, "normal", amends=first.id)
-    assert counted(hospital) == {("other_predicted", "normal", "normal"): 1}
-    assert hospital.figures().blind_sample.first_reads.disagreed == Share.of(1, 1)
+    assert counted(hospital) == {("blind_sample", "normal", "pneumonia"): 1}
+    assert hospital.figures().agreement["blind_sample"].disagreed == Share.of(1, 1)
 
 
 def test_second_opinions_count_a_case_and_its_wait_once(hospital):

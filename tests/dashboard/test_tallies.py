@@ -103,15 +103,12 @@ def count_plainly(database, zone, first, last):
             elif codes:
                 found["unread", case.priority] += 1
             if case.reviews and case.leaning:
-                standing = [r for r in case.reviews if all(o.amends != r.id for o in case.reviews)]
-                verdict = max(standing, key=lambda review: (review.blind, review.id))
+                verdict = max(case.reviews, key=lambda review: (review.blind, review.id))
                 if codes:
                     group = "referred_blind" if verdict.blind else "referred_in_view"
                 else:
                     group = "blind_sample" if drawn and verdict.blind else "other_predicted"
                 found[group, case.leaning, verdict.label] += 1
-                for review in [r for r in case.reviews if r.blind and drawn][:1]:
-                    found["first", case.leaning, review.label] += 1
     return +found
 
 
@@ -120,7 +117,7 @@ def flatten(figures):
     found.update({("outcome", label): n for label, n in figures.volume.predicted.items()})
     found.update({("door", door): n for door, n in figures.doors.items()})
     found.update({("reason", code): share.count for code, share in figures.reasons.items()})
-    found["drawn"] = figures.blind_sample.drawn
+    found["drawn"] = figures.drawn
     for step in figures.series:
         found["step", step.first if figures.step == "day" else step.first.replace(day=1)] = (
             step.cases
@@ -132,10 +129,7 @@ def flatten(figures):
     for priority, waits in figures.waits.items():
         found["unread", priority] = waits.unread
         found.update({("wait", priority, band.up_to_minutes): band.cases for band in waits.bands})
-    for group, agreement in {
-        **figures.agreement,
-        "first": figures.blind_sample.first_reads,
-    }.items():
+    for group, agreement in figures.agreement.items():
         for label, one in agreement.classes.items():
             found.update({(group, label, verdict): n for verdict, n in one.verdicts.items()})
     assert min(found.values()) >= 0

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from cxr_triage.dashboard.agreement import Agreement
 from cxr_triage.dashboard.drift import Drift
 from cxr_triage.dashboard.figures import Figures
-from cxr_triage.dashboard.marks import FIRST_READS
 from cxr_triage.dashboard.shares import Share
 from cxr_triage.dashboard.volume import Volume
 from cxr_triage.dashboard.waits import Waits
@@ -50,10 +49,9 @@ def _summarise(figures: Figures) -> Iterator[Row]:
         yield from _wait_rows(priority, waits)
     for listed_as, minutes in figures.longest_open_wait_minutes.items():
         yield Row("waits", listed_as, "longest_open_wait_minutes", value=minutes)
-    yield Row("agreement", "blind_sample", "drawn", figures.blind_sample.drawn)
+    yield Row("agreement", "blind_sample", "drawn", figures.drawn)
     for group, agreement in figures.agreement.items():
         yield from _agreement_rows(group, agreement)
-    yield from _agreement_rows(FIRST_READS, figures.blind_sample.first_reads)
     if figures.drift:
         yield from _drift_rows(figures.drift)
 

@@ -29,11 +29,6 @@ MEASURES = (
 )
 
 
-class BlindSample(BaseModel):
-    drawn: int
-    first_reads: Agreement = Field(description="By each case's first blind verdict, as it was.")
-
-
 class Figures(BaseModel):
     """Of the cases received in the period, whenever they were reviewed."""
 
@@ -48,7 +43,7 @@ class Figures(BaseModel):
         description="On the worklist now, whatever the period and the cause."
     )
     agreement: dict[marks.Group, Agreement]
-    blind_sample: BlindSample
+    drawn: int = Field(description="For the blind sample, read or not.")
     drift: Drift | None
     notice: str = NOTICE
 
@@ -99,10 +94,7 @@ def gather_figures(record: Record, query: PeriodQuery) -> Figures:
         },
         longest_open_wait_minutes=open_waits,
         agreement={name: measure_agreement(totals[marks.AGREEMENT], name) for name in marks.GROUPS},
-        blind_sample=BlindSample(
-            drawn=sum(totals[marks.SAMPLE].get(marks.DRAWN, [])),
-            first_reads=measure_agreement(totals[marks.AGREEMENT], marks.FIRST_READS),
-        ),
+        drawn=sum(totals[marks.SAMPLE].get(marks.DRAWN, [])),
         drift=drift,
     )
 

@@ -24,8 +24,6 @@ AGREEMENT = "agreement"
 VERDICTS: tuple[ReviewLabel, ...] = ("normal", "pneumonia", "covid19", "other", "unreadable")
 Group = Literal["blind_sample", "referred_blind", "referred_in_view", "other_predicted"]
 GROUPS: tuple[Group, ...] = get_args(Group)
-# As a group, but by the first blind verdict on a sampled case, whatever became of it.
-FIRST_READS = "first_reads"
 # One count, under the key DRAWN.
 SAMPLE = "sample"
 DRAWN = "drawn"
@@ -67,11 +65,9 @@ class CaseFacts(NamedTuple):
 
 
 class ReviewFacts(NamedTuple):
-    id: int
     created_at: datetime
     label: str
     blind: bool
-    amends: int | None
 
 
 def distances_measure(model_id: str) -> str:
@@ -108,22 +104,16 @@ def mark_reviews(case: CaseFacts, sampled: bool, reviews: Sequence[ReviewFacts])
     if case.leaning is None:
         return
 
-    replaced = {review.amends for review in reviews}
-    standing = [review for review in reviews if review.id not in replaced]
-    blind = [review for review in standing if review.blind]
+    blind = [review for review in reviews if review.blind]
     group: Group
     if referred:
         group = "referred_blind" if blind else "referred_in_view"
     else:
         group = "blind_sample" if sampled and blind else "other_predicted"
-    # A later reader who saw the model does not displace one who did not.
-    verdict = (blind or standing)[-1]
+    # No verdict given with the model in view displaces a blind one, not even its amendment:
+    # readers amend most where the model disagreed, which would take errors out of the rate.
+    verdict = (blind or reviews)[-1]
     yield Mark(AGREEMENT, agreement_key(group, case.leaning), VERDICTS.index(verdict.label))
-
-    first_blind = next((review for review in reviews if review.blind), None)
-    if sampled and not referred and first_blind:
-        key = agreement_key(FIRST_READS, case.leaning)
-        yield Mark(AGREEMENT, key, VERDICTS.index(first_blind.label))
 
 
 def _name_device(case: CaseFacts) -> str:
