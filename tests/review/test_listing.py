@@ -88,6 +88,18 @@ def test_a_second_opinion_waits_for_another_reader(add_case, ada, ben):
     assert ada.ids() == []
 
 
+@pytest.mark.parametrize("still_asks", [True, False])
+def test_a_reader_asked_back_answers_by_an_amendment(add_case, ada, ben, record, still_asks):
+    case_id = add_case()
+    ada.decide(case_id, second_opinion=True)
+    ben.decide(case_id, "pneumonia", revision=1, second_opinion=True)
+    mine = ada.post("next")["reviews"][0]["id"]
+    ada.decide(case_id, "pneumonia", revision=2, amends=mine, second_opinion=still_asks)
+    with record.database.reading() as session:
+        answers = session.scalars(select(WorklistEntry.review_id).order_by(WorklistEntry.id))
+        assert list(answers) == [mine, mine + 1, mine + 2]
+
+
 def test_an_amendment_can_withdraw_the_request(add_case, ada):
     case_id = add_case()
     ada.decide(case_id, second_opinion=True)

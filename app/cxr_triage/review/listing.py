@@ -40,9 +40,9 @@ def settle_entry(session: Session, case: Case, review: Review) -> None:
     entry = find_open_entry(session, case.id)
     amended = next((earlier for earlier in case.reviews if earlier.id == review.amends), None)
     if entry:
-        if entry.cause != Cause.SECOND_OPINION or not (
-            amended or review.reviewer == entry.asked_by
-        ):
+        # An admin's amendment of the asker's review speaks for the asker.
+        author = amended.reviewer if amended else review.reviewer
+        if entry.asked_by not in (author, review.reviewer):
             entry.review_id = review.id
         elif not (amended and amended.second_opinion and not review.second_opinion):
             return  # Neither another reader's opinion, nor the withdrawal of the request.
