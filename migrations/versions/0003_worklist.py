@@ -45,6 +45,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("case_id", name="pk_claims"),
     )
     op.create_table(
+        "drafts",
+        *of_a_case("drafts"),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("case_id", "actor", name="pk_drafts"),
+    )
+    op.create_table(
         "blind_readers",
         sa.Column("actor", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("actor", name="pk_blind_readers"),

@@ -15,7 +15,7 @@ from cxr_triage.database import Database, alembic_config, now
 from cxr_triage.review import listing
 from cxr_triage.review.schemas import Search
 from cxr_triage.review.search import find_cases
-from cxr_triage.review.tables import Claim, SearchTerm, Thumbnail
+from cxr_triage.review.tables import Claim, Draft, SearchTerm, Thumbnail
 from cxr_triage.service import create_app, open_record
 from tests.radiographs import chest, png_bytes
 
@@ -109,12 +109,12 @@ def test_an_amendment_can_withdraw_the_request(add_case, ada):
 
 def test_erasure_takes_every_row_of_the_worklist(add_case, ada, record):
     case_id = add_case()
-    ada.open(case_id)
+    ada.post(f"cases/{case_id}/hold", draft="Not yet saved.")
     ada.http.get(f"/reading/cases/{case_id}/thumbnail")
 
     def count_rows():
         with record.database.reading() as session:
-            tables = (WorklistEntry, Claim, Thumbnail, SearchTerm)
+            tables = (WorklistEntry, Claim, Draft, Thumbnail, SearchTerm)
             return [session.scalar(select(func.count()).select_from(table)) for table in tables]
 
     assert all(count_rows())

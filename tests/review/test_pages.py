@@ -24,6 +24,8 @@ def press(page, *keys):
 
 def expect_case(page, case_id, pane="current"):
     expect(page.locator(f"#{pane}")).to_have_attribute("data-shown", case_id)
+    # As if the reader had now looked at it for a second.
+    page.evaluate("import('/static/review/lightbox.js').then((m) => m.current.loadedAt -= 1000)")
 
 
 def open_case(page, case_id):
@@ -221,24 +223,83 @@ def test_no_verdict_is_saved_on_a_radiograph_that_is_not_on_screen(page_for, add
     expect_case(page, case_id)
 
     page.route("**/verdict", lambda route: route.abort(), times=1)
-    press(page, "Enter")
+    press(page, "1", "Enter")
     expect(page.get_by_role("alert")).to_contain_text("did not answer")
     assert reviews_of(client, case_id) == []
     press(page, "Enter")
     expect(page.locator("#saved")).to_contain_text("Saved")
 
 
-def test_an_unsaved_note_holds_a_skip_but_not_the_end_of_a_session(page_for, add_case):
+@pytest.mark.parametrize("key", ["1", "5"])
+@pytest.mark.parametrize("loaded", [True, False])
+def test_keys_pressed_twice_do_not_decide_the_next_case(page_for, add_case, client, key, loaded):
+    first, second = add_case(), add_case()
+    page = page_for("radiologist")
+    if not loaded:
+        page.route(f"**/{second}/pixels", lambda route: None)
+    open_case(page, first)
+    press_again = """([key, id, loaded]) => new MutationObserver((_, observer) => {
+        const pane = document.querySelector("#current");
+        if (!location.pathname.endsWith(id) || (loaded && pane.dataset.shown !== id)) return;
+        observer.disconnect();
+        setTimeout(() => [key, "Enter"].forEach((key) =>
+            pane.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }))));
+    }).observe(document.body, { subtree: true, attributes: true })"""
+    page.evaluate(press_again, [key, second, loaded])
+    press(page, key, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("just appeared" if loaded else "Wait for")
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    assert [len(reviews_of(client, case_id)) for case_id in (first, second)] == [1, 0]
+
+
+def test_a_verdict_whose_answer_is_lost_is_saved_once(page_for, add_case, client):
+    case_id = add_case(drawn=True)
+    page = open_case(page_for("radiologist"), case_id)
+    page.route("**/verdict", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "2")
+    for answer in ("did not answer", "Your verdict is saved", "Nothing has changed"):
+        press(page, "Enter")
+        expect(page.get_by_role("alert")).to_contain_text(answer)
+    assert len(reviews_of(client, case_id)) == 1
+
+
+def test_a_case_that_comes_back_to_its_reader_can_be_confirmed(page_for, add_case, ada):
+    pixels = chest(9, 64, 64)
+    case_id = add_case(predict=True, pixels=pixels)
+    ada.decide(case_id)
+    twin = add_case(predict=True, pixels=pixels)
+    page = open_case(page_for("radiologist", "Ada Test"), case_id)
+    press(page, "Enter")
+    expect_case(page, twin)
+    assert ada.ids() == [twin]
+
+
+def test_a_skip_asks_before_it_drops_a_verdict(page_for, add_case):
     first, _ = add_case(), add_case()
     page = open_case(page_for("radiologist"), first)
     questions = []
     page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
-    press(page, "m", "x", "Escape", "n")
-    expect(page.get_by_label("Note")).to_have_value("x")
+    press(page, "2", "n")
+    expect(page.get_by_role("radio", name="Pneumonia")).to_be_checked()
+    assert questions == ["Your verdict is not saved. Leave this case anyway?"]
+
+
+def test_a_note_outlasts_its_session_for_its_writer_alone(page_for, add_case, ada, ben):
+    case_id = add_case()
+    page = open_case(page_for("radiologist", "Ada Test"), case_id)
+    with page.expect_response(lambda answer: "Left base" in (answer.request.post_data or "")):
+        page.get_by_label("Note").fill("Left base")
     page.context.clear_cookies()
-    press(page, "1", "Enter")
-    expect(page).to_have_url(re.compile("/sign-in"))
-    assert questions == ["Leave this case without saving your note?"]
+    press(page, "Escape", "1", "Enter")
+    expect(page).to_have_url(re.compile(f"/sign-in.*{case_id}"))
+    assert ben.open(case_id)["draft"] is None
+
+    page = open_case(page_for("radiologist", "Ada Test"), case_id)
+    expect(page.get_by_label("Note")).to_have_value("Left base")
+    press(page, "2", "Enter")
+    expect(page.locator("#saved")).to_contain_text("Saved")
+    shown = ada.open(case_id)
+    assert (shown["reviews"][0]["note"], shown["draft"]) == ("Left base", None)
 
 
 def test_blind_mode_lasts_from_page_to_page(page_for, add_case, client):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from cxr_triage.accounts.principal import Principal
@@ -16,6 +17,7 @@ from cxr_triage.review.blindness import may_have_seen_result
 from cxr_triage.review.claims import Claims
 from cxr_triage.review.schemas import Verdict
 from cxr_triage.review.showing import Reader, Shown, audit_rows, name_actor, show_case, show_rows
+from cxr_triage.review.tables import Draft
 
 
 class Desk:
@@ -28,7 +30,8 @@ class Desk:
 
     def open(self, case: Case, skip: Set[str], *, take_over: bool = False) -> Shown:
         held = self.hold(case, skip, take_over=take_over)
-        return show_case(self.session, self.reader, case) | held
+        draft = self.session.get(Draft, (case.id, self.reader.actor))
+        return show_case(self.session, self.reader, case) | held | {"draft": draft and draft.note}
 
     def open_next(self, skip: Set[str]) -> Shown | None:
         case_id = self.claims.reserve_next(skip, self.reader.blind_mode)
@@ -47,6 +50,12 @@ class Desk:
             "next_id": self.claims.reserve_next({*skip, case.id}, self.reader.blind_mode),
         }
 
+    def keep_draft(self, case: Case, note: str | None) -> None:
+        whose = {"case_id": case.id, "actor": self.reader.actor}
+        self.session.execute(delete(Draft).filter_by(**whose))
+        if note:
+            self.session.add(Draft(**whose, note=note))
+
     def give_verdict(self, case: Case, verdict: Verdict) -> Shown:
         if len(case.reviews) != verdict.revision:
             message = "This case was reviewed while you read it. Yours was not saved."
@@ -59,6 +68,7 @@ class Desk:
         )
         review = verdict.review.model_copy(update={"blind": blind})
         self.record.reviews.add(self.session, case.id, review, self.principal)
+        self.keep_draft(case, None)
         (saved,) = show_rows(self.session, self.reader, [case])
         audit_rows(self.session, self.reader, "listed", [saved])
         if verdict.advance:

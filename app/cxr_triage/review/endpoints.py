@@ -17,7 +17,7 @@ from cxr_triage.database import now
 from cxr_triage.review import pictures
 from cxr_triage.review.blindness import in_blind_mode, set_blind_mode
 from cxr_triage.review.desk import Desk, at_desk
-from cxr_triage.review.schemas import BlindMode, Opening, Place, Search, Verdict
+from cxr_triage.review.schemas import BlindMode, Holding, Opening, Place, Search, Verdict
 from cxr_triage.review.search import find_cases, list_choices
 from cxr_triage.review.showing import Reader, Shown, audit_rows, show_rows
 from cxr_triage.review.tables import Thumbnail
@@ -94,14 +94,16 @@ def open_case(case_id: str, opening: Opening, principal: Radiologist, record: Th
 
 
 @router.post("/reading/cases/{case_id}/hold")
-def hold_case(case_id: str, place: Place, principal: Radiologist, record: TheRecord) -> Shown:
+def hold_case(case_id: str, holding: Holding, principal: Radiologist, record: TheRecord) -> Shown:
     with at_desk(record, principal, case_id) as (desk, case):
-        return desk.hold(case, place.skip)
+        desk.keep_draft(case, holding.draft)
+        return desk.hold(case, holding.skip)
 
 
 @router.post("/reading/cases/{case_id}/release", status_code=204)
 def release_case(case_id: str, principal: Radiologist, record: TheRecord) -> None:
     with at_desk(record, principal, case_id) as (desk, case):
+        desk.keep_draft(case, None)
         desk.claims.release(case.id)
 
 

@@ -50,6 +50,10 @@ class Place(Body):
     skip: set[Text] = Field(default=set(), max_length=1000)
 
 
+class Holding(Place):
+    draft: str | None = Field(default=None, max_length=10_000, pattern=r"^[^\x00]*$")
+
+
 class Opening(Place):
     take_over: bool = False
 

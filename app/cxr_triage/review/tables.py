@@ -7,7 +7,7 @@ from cxr_triage.cases.tables import case_reference
 from cxr_triage.cases.worklist import WorklistEntry
 from cxr_triage.database import Base
 
-__all__ = ["BlindReader", "Claim", "SearchTerm", "Thumbnail", "WorklistEntry"]
+__all__ = ["BlindReader", "Claim", "Draft", "SearchTerm", "Thumbnail", "WorklistEntry"]
 
 
 class Claim(Base):
@@ -19,6 +19,16 @@ class Claim(Base):
     actor: Mapped[str]
     opened: Mapped[bool]
     expires_at: Mapped[datetime]
+
+
+class Draft(Base):
+    """A note not yet saved. It outlasts its writer's session, and stays out of the browser."""
+
+    __tablename__ = "drafts"
+
+    case_id: Mapped[str] = mapped_column(case_reference(), primary_key=True)
+    actor: Mapped[str] = mapped_column(primary_key=True)
+    note: Mapped[str]
 
 
 class BlindReader(Base):

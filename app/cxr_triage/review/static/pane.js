@@ -11,6 +11,8 @@ export class Pane {
   heatMap = null;
   opacity = 0;
   caseId = null;
+  failed = false;
+  loadedAt = 0;
   #windowed = document.createElement("canvas");
   #windowedAs = "";
   #buffer = null;
@@ -31,6 +33,7 @@ export class Pane {
   async show(caseId) {
     this.caseId = caseId;
     this.image = this.heatMap = null;
+    this.failed = false;
     delete this.root.dataset.shown;
     this.redraw();
     if (!caseId) return;
@@ -39,11 +42,13 @@ export class Pane {
       const image = await loadPixels(caseId);
       if (this.caseId !== caseId) return;
       this.image = image;
+      this.loadedAt = performance.now();
       this.#windowedAs = "";
       this.write("state");
       this.reset();
     } catch (error) {
       if (this.caseId !== caseId) return;
+      this.failed = true;
       const retry = element("button", {}, "Try again");
       retry.addEventListener("click", () => this.onRetry());
       this.write("state", element("h2", {}, "The radiograph did not load"), element("p", {}, error.message), retry);

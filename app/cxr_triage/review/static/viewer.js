@@ -9,6 +9,8 @@ import * as say from "./wording.js";
 
 const CLAIM_MS = 1000 * document.querySelector('meta[name="claim-seconds"]').content;
 const HOLD_EVERY_MS = Math.min(10_000, CLAIM_MS / 3);
+// Nobody reads a radiograph faster: keys that come sooner were meant for the case before.
+const GLANCE_MS = 700;
 
 const $ = (id) => document.getElementById(id);
 const form = $("verdict");
@@ -19,11 +21,13 @@ let lastSaved = null;
 let busy = false;
 let lastHeld = Date.now();
 let lastInput = 0;
+let holding = null;
+let typingTimer;
 const skipped = new Set();
 
 const myReview = () => shown.reviews.findLast((review) => review.mine && review.standing);
-const advances = () => Boolean(shown.waiting) && !myReview();
-const post = (path, json) => api(`/reading/${path}`, { json: { skip: [...skipped].slice(-1000), ...json } });
+const advances = () => Boolean(shown.waiting) && !shown.waiting.asked_by_me;
+const post = (path, json, signal) => api(`/reading/${path}`, { json: { skip: [...skipped].slice(-1000), ...json }, signal });
 const release = (id) => api(`/reading/cases/${id}/release`, { method: "POST", keepalive: true }).catch(() => {});
 
 function warn(message, action, name) {
@@ -39,7 +43,7 @@ function showNoCase(title, advice) {
 
 /** `keepDraft` leaves what the reader has chosen and typed, when the same case is loaded again. */
 function showCase(next, { keepDraft = false } = {}) {
-  if (shown && shown.id !== next?.id && shown.id !== lastSaved) release(shown.id);
+  if (shown && shown.id !== next?.id) release(shown.id);
   shown = next;
   $("reading").hidden = !next;
   $("no-case").hidden = Boolean(next);
@@ -49,18 +53,16 @@ function showCase(next, { keepDraft = false } = {}) {
   showPanel(next);
   button("blind").ariaPressed = next.blind_mode;
   const mine = myReview();
-  fill($("verdict-title"), mine ? "Amend your verdict" : "Your verdict");
-  fill($("save").firstChild, mine ? "Save amendment" : advances() ? "Save and next" : "Save");
+  fill($("verdict-title"), !mine ? "Your verdict" : advances() ? "Confirm or amend your verdict" : "Amend your verdict");
+  fill($("save").firstChild, advances() ? "Save and next" : mine ? "Save amendment" : "Save");
   warn(next.claimed_by && `${next.claimed_by} is reading this case.`, next.claimed_by && "takeOver", "Take over");
+  const { label = null, note = null, follow_up = null, second_opinion = false } = mine ?? {};
+  const stored = { label, note, follow_up, second_opinion };
+  if (!keepDraft || !hasDraft()) writeForm(stored);
+  form.dataset.clean = JSON.stringify({ ...stored, note: note?.trim() || null });
   if (keepDraft) return;
-  form.reset();
-  if (mine) {
-    fields.label.value = mine.label;
-    fields.note.value = mine.note ?? "";
-    fields.second_opinion.checked = mine.second_opinion;
-    for (const box of fields.follow_up) box.checked = box.value === mine.follow_up;
-  }
-  form.dataset.clean = JSON.stringify(readForm());
+  if (next.draft) fields.note.value = next.draft;
+  if (next.draft && !next.claimed_by) warn("This note is as you left it. It is not saved yet.");
   document.querySelector(".details").scrollTop = 0;
   current.root.focus({ focusVisible: false });
 }
@@ -85,14 +87,22 @@ function readForm() {
   };
 }
 
-const hasUnsavedNote = () => form.checkVisibility() && readForm().note !== JSON.parse(form.dataset.clean).note;
-const mayLeave = () => !hasUnsavedNote() || confirm("Leave this case without saving your note?");
+function writeForm({ label, note, follow_up, second_opinion }) {
+  for (const choice of fields.label) choice.checked = choice.value === label;
+  for (const box of fields.follow_up) box.checked = box.value === follow_up;
+  fields.second_opinion.checked = second_opinion;
+  fields.note.value = note ?? "";
+}
+
+const hasDraft = () => form.checkVisibility() && JSON.stringify(readForm()) !== form.dataset.clean;
+const mayLeave = () => !hasDraft() || confirm("Your verdict is not saved. Leave this case anyway?");
 
 /** One step at a time, so that a second key press cannot land on the next patient. */
 async function step(work) {
   if (busy) return;
   busy = true;
   try {
+    await holding; // Or it could claim a case, and keep its draft, after the reader has left.
     await work();
   } catch (error) {
     if (!error.code) throw error;
@@ -109,17 +119,22 @@ async function reopen(options) {
 
 async function reopenChanged() {
   await reopen();
+  // The answer to a save can be lost on its way back.
+  if (myReview() && !hasDraft()) return warn("Your verdict is saved. Press N for the next case.");
   warn("This case was reviewed while you read it. Nothing of yours is lost: save again if you still want to add it.");
 }
 
-async function save() {
+async function save(pressedAt) {
   const review = readForm();
   const mine = myReview();
   if (!review.label) return warn("Choose a verdict first: keys 1 to 5.");
-  if (current.root.dataset.shown !== shown.id && review.label !== "unreadable") {
+  const onScreen = current.root.dataset.shown === shown.id;
+  if (onScreen ? pressedAt - current.loadedAt < GLANCE_MS : !(current.failed && review.label === "unreadable")) {
+    writeForm({ ...review, label: mine?.label });
+    if (onScreen) return warn("Not saved: this radiograph has only just appeared. Read it, and choose again.");
     return warn("Wait for the radiograph. If it does not load, skip the case or mark it unreadable.");
   }
-  if (mine && JSON.stringify(review) === form.dataset.clean) return warn("Nothing has changed since your verdict.");
+  if (!hasDraft() && !advances()) return warn("Nothing has changed since your verdict.");
   let answer;
   try {
     const verdict = { review: { ...review, amends: mine?.id }, revision: shown.revision, advance: advances() };
@@ -131,6 +146,7 @@ async function save() {
   }
   const { saved } = answer;
   lastSaved = saved.id;
+  shown = null; // The verdict has released it.
   showNext(answer.case);
   fill(
     $("saved"),
@@ -146,7 +162,9 @@ async function hold() {
   if (!shown || busy || lastInput < lastHeld) return;
   lastHeld = Date.now();
   const before = shown;
-  const held = await post(`cases/${before.id}/hold`).catch(() => null); // Saving would tell of a fault.
+  const draft = hasDraft() ? readForm().note : null;
+  holding = post(`cases/${before.id}/hold`, { draft }, AbortSignal.timeout(3000)).catch(() => null);
+  const held = await holding; // Saving would tell of a fault.
   if (!held || shown !== before) return;
   if (held.revision !== shown.revision) return step(reopenChanged);
   if (held.claimed_by !== shown.claimed_by || held.blind_mode !== shown.blind_mode) return step(reopen);
@@ -179,7 +197,7 @@ function findKeyAction(event) {
   const { target } = event;
   if (target === fields.note) {
     if (event.key === "Escape") return () => current.root.focus();
-    return event.key === "Enter" && (event.ctrlKey || event.metaKey) && (() => step(save));
+    return event.key === "Enter" && (event.ctrlKey || event.metaKey) && (() => form.requestSubmit());
   }
   if (event.ctrlKey || event.metaKey || event.altKey) return null;
   // By position, since on some keyboards the digits need Shift; but there "-" is on one of them.
@@ -196,7 +214,7 @@ function findKeyAction(event) {
     };
   }
   if (key === "M") return () => fields.note.focus();
-  if (key === "ENTER") return !target.matches("button, a") && (() => event.repeat || step(save));
+  if (key === "ENTER") return !target.matches("button, a") && (() => event.repeat || form.requestSubmit());
   const ownsArrows = key.startsWith("ARROW") && target.matches("input, .details");
   return !ownsArrows && imageKey(event);
 }
@@ -221,12 +239,17 @@ form.addEventListener("change", ({ target }) => {
 });
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  step(save);
+  step(() => save(event.timeStamp));
+});
+fields.note.addEventListener("input", () => {
+  lastInput = Date.now(); // Dictation presses no key.
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(hold, 1000);
 });
 for (const type of ["keydown", "pointermove", "wheel"]) {
   addEventListener(type, () => (lastInput = Date.now()), { passive: true });
 }
-addEventListener("beforeunload", (event) => hasUnsavedNote() && event.preventDefault());
+addEventListener("beforeunload", (event) => hasDraft() && event.preventDefault());
 addEventListener("pagehide", () => shown && release(shown.id));
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 setInterval(hold, HOLD_EVERY_MS);
