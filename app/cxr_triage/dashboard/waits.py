@@ -20,7 +20,7 @@ class WaitBand(BaseModel):
 class Waits(BaseModel):
     referred: int
     unread: int = Field(description="In no band. Includes cases erased before any verdict.")
-    median: WaitBand | None = Field(description="The band that holds it.")
+    median: WaitBand | None = Field(description="Its band; null until half have a verdict.")
     percentile_90: WaitBand | None
     bands: list[WaitBand]
 
@@ -37,15 +37,15 @@ def measure_waits(referred: int, counts: list[int]) -> Waits:
         WaitBand(over_minutes=over, up_to_minutes=up_to, cases=cases or 0)
         for over, up_to, cases in zip_longest((0, *WAIT_MINUTES), WAIT_MINUTES, counts)
     ]
-    read = sum(counts)
 
     def percentile(percent: int) -> WaitBand | None:
+        # Of all, since counting only those read would make a backlog look like a short wait.
         so_far = zip(bands, accumulate(counts), strict=False)
-        return next((band for band, n in so_far if n and 100 * n >= percent * read), None)
+        return next((band for band, n in so_far if n and 100 * n >= percent * referred), None)
 
     return Waits(
         referred=referred,
-        unread=referred - read,
+        unread=referred - sum(counts),
         median=percentile(50),
         percentile_90=percentile(90),
         bands=bands,
