@@ -28,6 +28,7 @@ def main() -> None:
             with open_page(service.url, headers, LAPTOP) as page:
                 page.goto(f"/cases/{answer.raise_for_status().json()['id']}")
                 page.wait_for_selector("#current[data-shown]")
+                page.keyboard.press("h")
                 page.wait_for_timeout(500)  # For the heat map.
                 picture = page.screenshot()
     if len(picture) > MAX_BYTES:

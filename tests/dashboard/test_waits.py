@@ -12,7 +12,11 @@ def test_a_case_passed_over_shows_whatever_the_period(hospital):
     cases = [hospital.receive("covid19", NARROW_MARGIN, at=NOW - timedelta(n)) for n in (3, 2, 0)]
     hospital.review(cases[0], "covid19")
     figures = hospital.figures(period="today")
-    assert figures.longest_open_wait_minutes == {"high": 2 * 24 * 60, "medium": None, "routine": None}
+    assert figures.longest_open_wait_minutes == {
+        "high": 2 * 24 * 60,
+        "medium": None,
+        "routine": None,
+    }
 
 
 def test_percentiles_name_the_band_that_holds_them():

@@ -98,6 +98,8 @@ def test_priors_are_the_same_patients_alone(add_case, ada):
         (later, False, False),
         (earlier, True, True),
     ]
+    add("20240401", PatientSex="M")
+    assert ada.open(case_id)["priors"][0]["details_differ"]
     add_case(PatientID=None)
     assert ada.open(add_case(PatientID=None))["priors"] == []
 

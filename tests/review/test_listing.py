@@ -124,7 +124,9 @@ def test_erasure_takes_every_row_of_the_worklist(add_case, ada, record):
 
 def test_no_migration_imports_code_that_a_later_release_may_change():
     sources = (Path(__file__).parents[2] / "migrations/versions").glob("*.py")
-    imports = {path.name: re.findall(r"(?:from|import) cxr_triage", path.read_text()) for path in sources}
+    imports = {
+        path.name: re.findall(r"(?:from|import) cxr_triage", path.read_text()) for path in sources
+    }
     assert imports and not any(imports.values()), imports
 
 

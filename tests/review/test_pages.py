@@ -162,6 +162,8 @@ def test_the_tools_change_the_pixels_as_they_should(page_for, add_case):
     pixels = chest(3, 200, 200, bits=16)
     case_id = add_case(pixels=pixels, WindowCenter=32768, WindowWidth=65536)
     page = open_case(page_for("radiologist"), case_id)
+    assert np.ptp(on_screen(page), axis=2).max() == 0
+    press(page, "h")
     tinted = np.ptp(on_screen(page), axis=2).max()
     press(page, "]", "]", "]")
     assert np.ptp(on_screen(page), axis=2).max() > tinted > 0

@@ -27,6 +27,7 @@ _FACTS = (
     *("id", "patient_id", "sex", "age_years", "birth_date", "accession_number", "view_position"),
     *("studied_at", "received_at", "file_name", "door", "sender", "device"),
 )
+_IDENTITY = ("patient_name", "sex", "birth_date")
 _RESULT = ("decision", "leaning", "reasons")
 _FIGURES = ("confidence", "distances", "margin", "margin_threshold")
 
@@ -114,8 +115,7 @@ def _show_priors(session: Session, case: Case) -> list[Shown]:
         | {
             "patient_name": _spell_name(prior.patient_name),
             "earlier": _taken_at(prior) < _taken_at(case),
-            "details_differ": (prior.patient_name, prior.birth_date)
-            != (case.patient_name, case.birth_date),
+            "details_differ": _pick(prior, _IDENTITY) != _pick(case, _IDENTITY),
         }
         for prior in sorted(priors, key=_taken_at, reverse=True)
     ]

@@ -16,7 +16,7 @@ export const current = new Pane(document.getElementById("current"));
 const prior = new Pane(document.getElementById("prior"));
 
 // A reader's habits, and nothing of any patient.
-const habits = { tool: "window", heat: true, opacity: 40, link: true, ...JSON.parse(localStorage.getItem("viewer")) };
+const habits = { tool: "window", heat: false, opacity: 40, link: true, ...JSON.parse(localStorage.getItem("viewer")) };
 let active = current;
 let shown = null;
 
@@ -51,7 +51,7 @@ function adjust(change) {
 
 function label(pane, facts, ...remarks) {
   pane.write("who", [say.nameOf(facts), facts.patient_id].filter(Boolean).join("\n"));
-  pane.write("when", [say.spellTime(say.takenAt(facts)), facts.view_position, ...remarks].filter(Boolean).join("\n"));
+  pane.write("when", [say.spellTaken(facts), facts.view_position, ...remarks].filter(Boolean).join("\n"));
 }
 
 /** Put another of the patient's radiographs beside this one; with none, close that pane. */
@@ -61,7 +61,7 @@ export async function compare(other) {
   button("compare").ariaPressed = Boolean(other);
   for (const choice of document.querySelectorAll("[data-prior]")) choice.ariaPressed = choice.dataset.prior === other?.id;
   activate(current);
-  if (other) label(prior, other, other.earlier ? "Earlier" : "Later", other.details_differ && "Name or birth date differs");
+  if (other) label(prior, other, other.earlier ? "Earlier" : "Later", other.details_differ && "Name, sex or birth date differs");
   await prior.show(other?.id);
   adjust(() => {});
 }

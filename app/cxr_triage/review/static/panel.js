@@ -75,7 +75,7 @@ function drawDistances({ distances, margin, margin_threshold: needed }) {
     }),
     shape("line", { x1: edge, x2: edge, y2: height }),
   );
-  const caption = `Distances: margin ${margin.toFixed(2)}, needed ${needed.toFixed(2)} (shaded).`;
+  const caption = `Shorter is more alike. Margin ${margin.toFixed(2)}; needs ${needed.toFixed(2)} (shaded).`;
   return element("figure", {}, picture, element("figcaption", { class: "hint" }, caption));
 }
 
@@ -113,7 +113,7 @@ function describePriors({ priors, patient_id }) {
       "button",
       { "data-prior": prior.id, "aria-pressed": "false" },
       element("img", { loading: "lazy", alt: "", src: `/reading/cases/${prior.id}/thumbnail` }),
-      `${say.spellDay(say.takenAt(prior))}\n${say.join(prior.earlier ? "Earlier" : "Later", prior.view_position)}`,
+      `${say.spellTaken(prior, say.spellDay)}\n${say.join(prior.earlier ? "Earlier" : "Later", prior.view_position)}`,
     ),
   );
   return [title, element("div", { class: "strip" }, choices)];

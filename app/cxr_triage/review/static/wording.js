@@ -13,7 +13,8 @@ export const join = (...parts) => parts.filter(Boolean).join(" · ");
 export const spellDay = (day) => dayFormat.format(new Date(day.slice(0, 10)));
 // A study with a date and no time is stored at midnight.
 export const spellTime = (time) => (time.endsWith("T00:00:00") ? spellDay(time) : timeFormat.format(new Date(time)));
-export const takenAt = (shown) => shown.studied_at ?? shown.received_at;
+// An old film can arrive today, so its arrival must not pass for the day that it was taken.
+export const spellTaken = ({ studied_at, received_at }, spell = spellTime) => (studied_at ? spell(studied_at) : `Arrived ${spell(received_at)}`);
 export const nameOf = (shown) => shown.patient_name ?? shown.patient_id ?? shown.file_name ?? "No name";
 export const badge = (text, tone = "") => element("span", { class: `badge ${tone}` }, text);
 export const labelBadge = (label) => badge(words.labels[label], label);

@@ -36,7 +36,7 @@ function readFilters() {
 
 function buildRow(row) {
   const cell = (first, second) =>
-    element("td", {}, element("div", {}, first), element("div", { class: "hint" }, second));
+    element("td", {}, element("div", {}, first), element("div", { class: "hint", title: second }, second));
   // A changed row keeps its picture, which would otherwise be fetched and audited again.
   const picture =
     body.querySelector(`[data-id="${row.id}"] img`) ??
@@ -53,14 +53,14 @@ function buildRow(row) {
     { "data-id": row.id, class: row.waiting?.priority === "high" && "high" },
     element("td", {}, picture),
     cell(
-      element("a", { href: `/cases/${row.id}`, title: reasons }, say.nameOf(row)),
-      say.join(row.patient_id, row.sex, say.spellAge(row.age_years)),
+      element("a", { href: `/cases/${row.id}` }, say.nameOf(row)),
+      say.join(row.sex, say.spellAge(row.age_years), row.patient_id),
     ),
     cell(badges, state),
     row.result
       ? cell([say.spellResult(row.result), " ", conflict], reasons)
       : cell([element("span", { class: "muted" }, "Hidden until your verdict"), " ", conflict]),
-    cell(say.spellTime(say.takenAt(row)), say.join(row.view_position, row.accession_number)),
+    cell(row.studied_at ? say.spellTime(row.studied_at) : element("span", { class: "muted" }, "No date"), say.join(row.view_position, row.accession_number)),
     cell(row.sender, say.words.doors[row.door]),
     element("td", { class: "number" }),
   );
