@@ -186,7 +186,7 @@ def test_erased_cases_stay_counted_and_the_tallies_name_no_one(hospital):
     before = hospital.figures()
     assert erase_cases(record.database, record.images, Case.door == "cstore", actor="test") == 8
     prepare_tallies(record.database, None, ZONE)
-    before.longest_open_wait_minutes["high"] = None
+    before.longest_open_wait_minutes["medium"] = None
     assert hospital.figures() == before
 
     with record.database.reading() as session:

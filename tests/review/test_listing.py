@@ -140,6 +140,7 @@ def test_an_upgrade_lists_and_indexes_the_stored_cases(settings, triage):
             received_at=now(),
             patient_name=f"Müller^{name}",
             decision=decision,
+            leaning="normal",
             priority="routine",
         )
 
