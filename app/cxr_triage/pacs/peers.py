@@ -16,6 +16,8 @@ from cxr_triage.pacs.outbound.destinations import (
     Destinations,
     ExistingFile,
     HttpPeer,
+    Name,
+    Port,
     Section,
 )
 from cxr_triage.settings import Settings
@@ -50,7 +52,7 @@ class Listener(Section):
     """Where C-STORE and C-ECHO are answered, once a caller is named."""
 
     host: IPvAnyAddress = IPv4Address("127.0.0.1")
-    port: int = Field(default=11112, ge=1, le=65535)
+    port: Port = 11112
     max_associations: int = Field(default=16, ge=1, le=256)
     idle_seconds: float = Field(default=120, gt=0, le=86_400)
     tls: ServerTls | None = None
@@ -74,7 +76,7 @@ class Caller(Section):
 class Archive(HttpPeer):
     """`url` is the DICOMweb root, without `/studies`."""
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")
+    name: Name
     timeout_seconds: float = Field(default=60, gt=0, le=600)
 
 

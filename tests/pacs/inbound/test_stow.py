@@ -1,3 +1,5 @@
+import socket
+from contextlib import ExitStack
 from io import BytesIO
 from xml.etree import ElementTree
 
@@ -169,6 +171,24 @@ def test_an_instance_becomes_a_case_before_the_body_ends(app, client):
         url += "/dicomweb/studies"
         assert httpx2.post(url, content=body(), headers=headers, trust_env=False).status_code == 200
     assert len(cases(client)) == 2
+
+
+def test_a_sender_whose_connections_stall_holds_up_no_other(app, client, key_for, settings):
+    stalled = (
+        "POST /dicomweb/studies HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 999\r\n"
+        f"Authorization: {key_for('integration')['Authorization']}\r\n"
+        f"Content-Type: {RELATED}\r\nExpect: 100-continue\r\n\r\n"
+    )
+    with serve_http(app) as url, ExitStack() as stack:
+        address = "127.0.0.1", httpx2.URL(url).port
+        for number in range(4 * settings.intake_threads):
+            connection = stack.enter_context(socket.create_connection(address, 20))
+            connection.sendall(stalled.encode())
+            if number < settings.intake_threads:
+                assert b"100 Continue" in connection.recv(99)  # It has its slot.
+        other = httpx2.Client(base_url=url, headers=key_for("admin"), timeout=20, trust_env=False)
+        with other:
+            assert stow(other, film()).status_code == 200
 
 
 NEAR_BOUNDARIES = st.sampled_from(

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 from fastapi import Path, Request, Response
 
@@ -17,11 +18,13 @@ from cxr_triage.pacs.inbound.instances import receive_part
 from cxr_triage.pacs.inbound.multipart import PartReader
 from cxr_triage.pacs.inbound.schemas import UID_PATTERN
 from cxr_triage.pacs.inbound.stow_response import Entry
-from cxr_triage.web.bodies import allow_body
+from cxr_triage.web.bodies import UploadSlots, allow_body
 
 MAX_BODY_BYTES = 32 * 2**30
 
 router = guarded_router("/dicomweb", tags=["dicomweb"])
+
+_shares: WeakValueDictionary[tuple[Record, str | None], UploadSlots] = WeakValueDictionary()
 
 _CONTENT = {stow_response.JSON: {"schema": {"type": "object"}}, stow_response.XML: {}}
 _DESCRIPTION: dict[str, Any] = {
@@ -75,8 +78,11 @@ async def _receive_parts(
     """Judge each part while the next arrives.
 
     Each takes an upload slot of its own. That bounds memory whatever the size of the body,
-    and lets other senders in between the images of a long study.
+    and lets other senders in between the images of a long study. One key reads into at most
+    half of the slots, so that an archive whose link has failed keeps nobody else waiting.
     """
+    fresh = UploadSlots(record.settings.intake_threads, record.settings.max_waiting_uploads)
+    share = _shares.setdefault((record, origin.actor), fresh)
     body = request.stream()
     entries: dict[int, Entry] = {}
     running: set[asyncio.Task[None]] = set()
@@ -93,7 +99,7 @@ async def _receive_parts(
     count = 0
     try:
         while (parts.ready or not parts.finished) and not failures:
-            async with AsyncExitStack() as slot:
+            async with share.take(), AsyncExitStack() as slot:
                 await slot.enter_async_context(record.upload_slots.take())
                 while not (parts.ready or parts.finished):
                     parts.feed(await anext(body, b""))
