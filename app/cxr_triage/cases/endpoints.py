@@ -49,6 +49,7 @@ async def submit_case(
     length = request.headers.get("content-length", "")
     size = int(length) if length.isdecimal() else BYTES_PER_THREAD
     async with record.upload_slots.take(), record.upload_bytes.hold(size):
+        record.intake.make_room()
         data, file_name = await read_upload(request, MAX_FILE_BYTES)
         origin = Origin("api", principal.name, file_name, principal.actor)
         receipt = await record.run(record.intake.submit, data, origin)

@@ -37,7 +37,7 @@ CaseHook = Callable[[Session, Case], None]
 # Above DICOM's longest name, and below what PostgreSQL can index.
 MAX_TEXT_LENGTH = 255
 # What the service needs at rest, and for each full-size radiograph in hand.
-RESTING_BYTES, BYTES_PER_THREAD = 240_000_000, 25_000_000
+RESTING_BYTES, BYTES_PER_THREAD = 260_000_000, 20_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
@@ -89,12 +89,16 @@ class Intake:
         """Bulk work reads and submits each file inside this, so that single cases go first."""
         return self._precedence.giving_way()
 
+    def make_room(self) -> None:
+        """Call this before taking a whole file into memory, so that it adds to no old gaps."""
+        trim_heap(self._usual_bytes)
+
     def submit(self, data: bytes, origin: Origin) -> Receipt:
         """Judge and store a radiograph, or find the case that it already is. Thread-safe.
 
         When this returns, the original, the case and whatever the hooks wrote are all durable.
         """
-        trim_heap(self._usual_bytes)
+        self.make_room()
         with self._precedence.submitting():
             return self._submit(data, origin)
 
