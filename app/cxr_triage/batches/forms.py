@@ -13,6 +13,8 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.web.bodies import allow_body
 
 HANDOVER_BYTES = 2**20
+# A longer part is taken for a file, whatever its headers say: ignoring it could lose a radiograph.
+MAX_FIELD_BYTES = 1024
 
 
 async def receive(request: Request, upload: Upload) -> None:
@@ -21,13 +23,13 @@ async def receive(request: Request, upload: Upload) -> None:
     try:
         is_form = media_type.lower() == b"multipart/form-data"
         body = _Form(upload, options.get(b"boundary", b"")) if is_form else _Raw(upload)
-        pending = bytearray()
+        pending, size = list[bytes](), 0
         async for chunk in request.stream():
-            pending += chunk
-            if len(pending) >= HANDOVER_BYTES:
-                await run_in_threadpool(body.write, bytes(pending))
-                pending.clear()
-        await run_in_threadpool(body.write, bytes(pending))
+            pending.append(chunk)
+            if (size := size + len(chunk)) >= HANDOVER_BYTES:
+                await run_in_threadpool(body.write, b"".join(pending))
+                pending, size = [], 0
+        await run_in_threadpool(body.write, b"".join(pending))
         await run_in_threadpool(body.close)
     except FormParserError:
         message = f"The form is malformed or cut short. {ADVICE}"
@@ -44,6 +46,7 @@ class _Form:
     def __init__(self, upload: Upload, boundary: bytes) -> None:
         self._upload = upload
         self._header = self._value = self._disposition = b""
+        self._field = bytearray()
         self._in_file = self._ended = False
         self.write = MultipartParser(
             boundary,
@@ -76,7 +79,7 @@ class _Form:
     def _begin_part(self) -> None:
         _, options = parse_options_header(self._disposition)
         self._disposition = b""
-        # A file under any field's name is taken: ignoring it would lose a radiograph.
+        self._field.clear()
         self._in_file = b"filename" in options or options.get(b"name") == b"files"
         if self._in_file:
             self._upload.begin_file(options.get(b"filename", b"").decode(errors="replace"))
@@ -84,6 +87,12 @@ class _Form:
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         if self._in_file:
             self._upload.write(memoryview(data)[start:end])
+            return
+        self._field += data[start:end]
+        if len(self._field) > MAX_FIELD_BYTES:
+            self._in_file = True
+            self._upload.begin_file(None)
+            self._upload.write(bytes(self._field))
 
     def _end_part(self) -> None:
         if self._in_file:
