@@ -33,6 +33,13 @@ SIGNATURES = {
     "Bmp": rb"BM.{13}\0\0\0",
     "WebP": rb"RIFF.{4}WEBP",
 }
+# What people send by mistake, and what to do about it.
+OTHER_FILES = {
+    rb"PK\x03\x04": "It is a zip: unpack it, or send it as a batch.",
+    rb"\x1f\x8b|7z\xbc\xaf|Rar!|BZh|\xfd7zXZ|.{257}ustar": "It is an archive: unpack it first.",
+    rb"%PDF": "It is a PDF: export the radiograph itself.",
+    rb".{4}ftyp(hei|mif1|avif)": "It is a HEIC or AVIF picture: export the radiograph itself.",
+}
 EXIF_ORIENTATION = 274
 PNG_BIT_DEPTH_AT = 24
 TIFF_BITS, TIFF_PHOTOMETRIC, TIFF_PLANAR = 258, 262, 284
@@ -43,7 +50,9 @@ TIFF_TILE_WIDTH, TIFF_TILE_LENGTH = 322, 323
 def decode_raster(data: bytes, *, reduce: bool) -> Picture:
     kind = next((name for name, start in SIGNATURES.items() if re.match(start, data, re.S)), None)
     if kind is None:
-        raise ImageError("not_an_image", "The file is not DICOM, PNG, JPEG, TIFF, BMP or WebP.")
+        advice = (text for start, text in OTHER_FILES.items() if re.match(start, data, re.S))
+        message = f"The file is not DICOM, PNG, JPEG, TIFF, BMP or WebP. {next(advice, '')}"
+        raise ImageError("not_an_image", message.rstrip())
     if kind == "Jpeg":
         from cxr_triage.imaging.codecs.jpeg import decode_jpeg, parse_jpeg
 

@@ -9,7 +9,7 @@ from cxr_triage.imaging.radiograph import Header
 
 LAST_TAG = 0x00540220  # View Code Sequence
 OLDEST_AGE = 120
-UNITS_A_YEAR = {"": 1, "Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}
+UNITS_A_YEAR = {"Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}
 # Digital X-ray, mammography and intra-oral images.
 FOR_PROCESSING_CLASSES = {f"1.2.840.10008.5.1.4.1.1.1.{kind}.1" for kind in (1, 2, 3)}
 # PS3.16 CID 4010, by SNOMED CT code and by the retired SNOMED RT one.
@@ -74,12 +74,14 @@ def _parse_time(text: str | None) -> time:
 
 
 def _parse_age(text: str | None) -> float | None:
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *([DWMY]?)[A-Z]*", text or "")
+    # An unknown unit says nothing: 020T (Tage) taken for years would pass a baby as an adult.
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *(?:([DWMY])[A-Z]*)?", text or "")
     if not found:
         return None
-    years = float(found[1]) / UNITS_A_YEAR[found[2]]
-    # Anonymisers write 000Y and 999Y. 000D is also how a newborn's first film is marked.
-    return years if 0 < years <= OLDEST_AGE or (years == 0 and found[2] == "D") else None
+    unit = found[2] or "Y"
+    years = float(found[1]) / UNITS_A_YEAR[unit]
+    # Anonymisers write 000Y and 999Y. Zero of a smaller unit is how a newborn is marked.
+    return years if 0 < years <= OLDEST_AGE or (years == 0 and unit != "Y") else None
 
 
 def _compute_age(born: date | None, taken: date | None) -> float | None:
