@@ -5,6 +5,8 @@ import gc
 import mmap
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 # From glibc's malloc.h.
@@ -25,6 +27,17 @@ def tune_allocator() -> None:
         mallopt(M_ARENA_MAX, 1)
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Imports make many objects and little garbage: scanning them is a third of a short run."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()  # Nor are they scanned later, or at exit.
+    finally:
+        gc.enable()
 
 
 def settle_heap() -> None:

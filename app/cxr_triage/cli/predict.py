@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,25 +30,28 @@ def predict(
     ] = None,
 ) -> None:
     """Predict or refer each radiograph. Exits 1 if a file could not be read."""
-    from cxr_triage.allocator import tune_allocator
+    from cxr_triage.allocator import loading, tune_allocator
 
     os.umask(0o077)
     tune_allocator()
 
-    from cxr_triage.parallel import map_in_order
-    from cxr_triage.triage import Triage, load_bundle
-
     files = [file for path in paths for file in find_files(path)]
     if not files:
         raise CxrTriageError("no_files", "The folders hold no files.")
-    triage = Triage(load_bundle(bundle))
-    jobs = zip(files, _name_overlays(files, overlays), strict=True)
+    with loading():
+        from cxr_triage.parallel import map_in_order
+        from cxr_triage.triage import Triage, load_bundle
+
+        triage = Triage(load_bundle(bundle))
+        jobs = zip(files, _name_overlays(files, overlays), strict=True)
+        results = map_in_order(lambda job: _judge(triage, *job), jobs)
+        first = next(results)  # It imports its format's decoder.
 
     failed = False
 
     def judge_all() -> Iterator[Result]:
         nonlocal failed
-        for result in map_in_order(lambda job: _judge(triage, *job), jobs):
+        for result in chain([first], results):
             failed |= "error" in result
             yield result
 
