@@ -38,6 +38,11 @@ def test_referrals_wait_by_priority_then_time(add_case, ada):
     page = ada.post("search")
     assert [row["id"] for row in page["rows"]] == [high, later, drawn, also_drawn, routine]
     assert (page["high_priority"], ada.post("next")["id"]) == (2, high)
+    at = page["rows"][2]["waiting"]["since"]
+    assert ada.ids(cursor={"priority": "medium", "at": at, "case_id": drawn}) == [
+        also_drawn,
+        routine,
+    ]
 
 
 @pytest.mark.parametrize(("share", "drawn"), [(0, 0), (0.25, 2), (1, 8)])

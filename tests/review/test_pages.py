@@ -304,6 +304,14 @@ def test_a_note_outlasts_its_session_for_its_writer_alone(page_for, add_case, ad
     assert (shown["reviews"][0]["note"], shown["draft"]) == ("Left base", None)
 
 
+def test_arrival_does_not_pass_for_the_study_date(page_for, add_case):
+    case_id = add_case(StudyDate=None, StudyTime=None)
+    page = open_case(page_for("radiologist"), case_id)
+    expect(page.locator("#current")).to_contain_text("Arrived")
+    press(page, "q")
+    expect(page.locator("#cases tbody")).to_contain_text("No date")
+
+
 def test_blind_mode_lasts_from_page_to_page(page_for, add_case, client):
     page = page_for("radiologist")
     page.goto("/worklist")

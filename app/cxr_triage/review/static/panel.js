@@ -75,7 +75,7 @@ function drawDistances({ distances, margin, margin_threshold: needed }) {
     }),
     shape("line", { x1: edge, x2: edge, y2: height }),
   );
-  const caption = `Shorter is more alike. Margin ${margin.toFixed(2)}; needs ${needed.toFixed(2)} (shaded).`;
+  const caption = `Shorter is closer. Margin ${margin.toFixed(2)}; needs ${needed.toFixed(2)}.`;
   return element("figure", {}, picture, element("figcaption", { class: "hint" }, caption));
 }
 

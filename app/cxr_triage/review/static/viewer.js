@@ -62,7 +62,7 @@ function showCase(next, { keepDraft = false } = {}) {
   form.dataset.clean = JSON.stringify({ ...stored, note: note?.trim() || null });
   if (keepDraft) return;
   if (next.draft) fields.note.value = next.draft;
-  if (next.draft && !next.claimed_by) warn("This note is as you left it. It is not saved yet.");
+  if (next.draft && !next.claimed_by) warn("Your note is back, and not yet saved.");
   document.querySelector(".details").scrollTop = 0;
   current.root.focus({ focusVisible: false });
 }
