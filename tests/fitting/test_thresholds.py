@@ -43,8 +43,12 @@ FRESH = simulate(20_000, seed=10**6)
 
 
 def test_by_default_one_diseased_chest_in_a_hundred_is_cleared_at_most():
-    runs = np.array([predictions(FRESH, fit(simulate(600, seed))) for seed in range(60)])
-    assert 0.003 < np.mean(runs[:, FRESH.labels != "normal"] == 0) <= 0.011
+    samples = [simulate(600, seed) for seed in range(60)]
+    fits = [fit(sample) for sample in samples]
+    for sample, thresholds in zip(samples, fits, strict=True):
+        assert np.mean(predictions(sample, thresholds)[sample.labels != "normal"] == 0) <= 0.01
+    runs = np.array([predictions(FRESH, thresholds) for thresholds in fits])
+    assert 0.003 < np.mean(runs[:, FRESH.labels != "normal"] == 0) <= 0.015
     assert np.mean(runs[:, FRESH.labels != "covid19"] == 2) <= 0.011
 
 

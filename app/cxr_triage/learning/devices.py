@@ -13,8 +13,9 @@ def choose_device() -> torch.device:
 def place(network: TriageNet, device: torch.device) -> TriageNet:
     if device.type == "cpu":
         for layer in network.modules():
-            is_depthwise = type(layer) is nn.Conv2d and layer.groups > 1
-            if is_depthwise and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+            if type(layer) is not nn.Conv2d or layer.groups == 1:
+                continue
+            if (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
                 layer.__class__ = _Float32Conv2d
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 

@@ -21,7 +21,7 @@ def draw_marks(rng: Generator) -> Picture:
     for _ in range(rng.integers(1, 4)):
         top = rng.choice([rng.integers(12, 70), rng.integers(390, 445), rng.integers(_SIDE)])
         left = rng.choice([rng.integers(60), rng.integers(300, 420)])
-        length = rng.choice([1, 2, rng.integers(3, 20)])
+        length = rng.choice([1, 2, int(rng.integers(3, 20))])
         _write(canvas, rng, length, (left, top), rng.uniform(0.3, 1.4 if length < 3 else 0.7), 255)
     if rng.random() < 0.15:
         tip = rng.integers(60, 390, 2)
@@ -75,7 +75,7 @@ def _clouds(rng: Generator) -> Picture:
     for cells in (3, 7, 14, 28, 56, 112, 224):
         octave = rng.standard_normal((cells, cells), np.float32) / cells**roughness
         field += cv2.resize(octave, field.shape, interpolation=cv2.INTER_CUBIC)
-    return ((field - field.min()) * (255 / np.ptp(field))).astype(np.uint8)
+    return np.asarray((field - field.min()) * (255 / np.ptp(field)), np.uint8)
 
 
 def _sector_scan(rng: Generator) -> Picture:
@@ -85,7 +85,7 @@ def _sector_scan(rng: Generator) -> Picture:
     y, x = np.mgrid[:_SIDE, :_SIDE] - np.array([rng.integers(-600, 40), _SIDE // 2])[:, None, None]
     beam = (abs(np.arctan2(x, y)) < rng.uniform(0.25, 0.8)) & (np.hypot(x, y) < y.max() - 10)
     scan = (400 * speckle * tissue * beam).clip(0, 255).astype(np.uint8)
-    return np.maximum(scan, cv2.resize(draw_marks(rng), scan.shape))
+    return np.asarray(np.maximum(scan, cv2.resize(draw_marks(rng), scan.shape)))
 
 
 def _slice(rng: Generator) -> Picture:

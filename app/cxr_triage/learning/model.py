@@ -1,6 +1,6 @@
 """The network: a timm backbone with heads for the disease, the lungs and the kind of picture."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import timm
 import torch
@@ -55,14 +55,15 @@ class TriageNet(nn.Module):
     def __init__(self, backbone: str, *, pretrained: bool) -> None:
         super().__init__()
         self.standardise = Standardise()
-        self.backbone = timm.create_model(
+        options: dict[str, Any] = {"img_size": INPUT_SIZE} if backbone.startswith("vit") else {}
+        self.backbone: Any = timm.create_model(
             backbone,
             pretrained=pretrained,
             in_chans=1,
             features_only=True,
             out_indices=(-2, -1),
             drop_path_rate=0.1,
-            **({"img_size": INPUT_SIZE} if backbone.startswith("vit") else {}),
+            **options,
         )
         fine, coarse = self.backbone.feature_info.channels()
         self.fine, self.coarse = _convolve(fine, 128), _convolve(coarse, 128)

@@ -46,8 +46,13 @@ def optimise(
     optimiser = torch.optim.AdamW(groups, fused=True)
     # The average spans about the last tenth of the run.
     decay = max(0.0, 1 - 10 * _AVERAGE_EVERY / steps)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
-    parts = {"network": network, "average": average, "optimiser": optimiser}
+    blend = get_ema_multi_avg_fn(decay)  # type: ignore[no-untyped-call]
+    average = AveragedModel(network, multi_avg_fn=blend, use_buffers=True)
+    parts: dict[str, torch.nn.Module | torch.optim.Optimizer] = {
+        "network": network,
+        "average": average,
+        "optimiser": optimiser,
+    }
 
     checkpoint, done = result.with_suffix(".checkpoint"), 0
     if checkpoint.exists():

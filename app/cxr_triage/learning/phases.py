@@ -73,7 +73,7 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
         segmenter = place(load_network(known.provenance.backbone, known.folder / WEIGHTS), device)
     _outline_lungs(segmenter, corpus)
 
-    teacher, start = None, parent and parent.folder / WEIGHTS
+    teacher, start = None, parent.folder / WEIGHTS if parent else None
     if recipe.teacher_steps:
         teacher = phase(
             TEACHER,
@@ -96,7 +96,9 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
 @torch.no_grad()
 def _outline_lungs(segmenter: TriageNet, corpus: Corpus) -> None:
     """Give every chest a mask from one network, so that its style cannot tell the source."""
-    for chests, lungs in zip(corpus.chests.split(64), corpus.lungs.split(64), strict=True):
+    for chests, lungs in zip(
+        *(torch.split(t, 64) for t in (corpus.chests, corpus.lungs)), strict=True
+    ):
         logits = run(segmenter, chests / 255).lung_logits[:, :1]
         lungs[:] = functional.interpolate(logits, INPUT_SIZE, mode="bilinear").sigmoid() * 255
 
@@ -107,7 +109,7 @@ def _find_canvases(teacher: TriageNet, corpus: Corpus) -> None:
 
     These are nearly the only chests from COVID-19 collections that show some other disease.
     """
-    logits = [run(teacher, chests / 255).stage_logits for chests in corpus.chests.split(64)]
+    logits = [run(teacher, chests / 255).stage_logits for chests in torch.split(corpus.chests, 64)]
     foreign = corpus.weights[:, ABNORMAL] == 0
     canvases = foreign & (torch.cat(logits)[:, ABNORMAL] < 0)
     corpus.canvas_odds[canvases] = corpus.canvas_odds.sum() / canvases.sum().clamp(min=100)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 def l2_normalise(features: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths: NDArray[np.float32] = np.linalg.norm(features, axis=-1, keepdims=True)
-    return features / np.maximum(lengths, np.float32(1e-12))
+    return np.asarray(features / np.maximum(lengths, np.float32(1e-12)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,8 +42,8 @@ def render_heat_map(
 
 def colour_heat_map(heat: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
     """BGR colours and their opacity. Inferno's lightness rises, whatever hues one sees."""
-    colours = np.asarray(cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO))
-    return colours, heat * np.float32(_PEAK_OPACITY / 255)
+    colours = np.asarray(cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO), np.uint8)
+    return colours, np.multiply(heat, _PEAK_OPACITY / 255, dtype=np.float32)
 
 
 def render_overlay(

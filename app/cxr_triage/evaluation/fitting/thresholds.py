@@ -20,12 +20,17 @@ from cxr_triage.triage.scores import Scaling, Scores, score_evidence
 # The share of calibration chests that the margin alone refers.
 MARGIN_REFERRAL_RATE = 0.1
 MISLABEL_RATE = 0.01
+# Some diseased patients have a clear chest. Held to 1% in expectation too, a few hundred cases
+# would let one or two such chests set the threshold, and nearly every normal chest be referred.
+EXPECTED_DISEASE_AS_NORMAL_RATE = 0.015
 OTHER_AS_NORMAL_RATE = 0.03
 # Nothing less sure than this is predicted by default, however clean the calibration set.
 LEAST_CONFIDENCE = 0.85
 ERROR_BOUND_CONFIDENCE = 0.95
-# The share of calibration chests that each of the picture gate's two tests turns away.
-GATE_RATE = 0.005
+# The share of calibration chests that the picture head turns away.
+GATE_RATE = 0.01
+# Another hospital's chests lie farther out than any at home, and wrong pictures farther still.
+GATE_REACH = 2.0
 # Of a site's chests. Thresholds keep their bound only on those that nothing else was fitted to.
 CALIBRATION_SHARE = 0.7
 _DISEASES = ("pneumonia", "covid19")
@@ -56,7 +61,7 @@ def fit_gate(chests: Labelled, distribution: ChestDistribution) -> Gate:
     distances = distribution.mahalanobis(chests.evidence.picture_features)
     return Gate(
         frontal_chest_log_odds=max(0.0, float(np.quantile(log_odds, GATE_RATE))),
-        chest_distance=float(np.quantile(distances, 1 - GATE_RATE)),
+        chest_distance=GATE_REACH * float(np.quantile(distances, 1 - GATE_RATE)),
     )
 
 
@@ -112,7 +117,7 @@ def conformal_threshold(confidences: NDArray[np.float64], rate: float) -> float:
     With k of n above it, that chance is (k + 1) / (n + 1). Too few cases for the rate give
     the highest of them.
     """
-    allowed = max(0, math.floor(rate * (len(confidences) + 1)) - 1)
+    allowed = max(0, math.floor(rate * (len(confidences) + 1) + 1e-9) - 1)
     return float(np.sort(confidences)[-1 - allowed]) if len(confidences) else 0.0
 
 
@@ -120,10 +125,12 @@ def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float]
     labels = chests.labels
     diseased = np.isin(labels, _DISEASES)
 
+    count = int(diseased.sum())
+    cleared = min(EXPECTED_DISEASE_AS_NORMAL_RATE, (int(MISLABEL_RATE * count) + 1) / (count + 1))
     # A disease's bound holds in each source, or one large hospital would hide the rest.
     by_source = [chests.sources == source for source in np.unique(chests.sources)]
     must_not_pass: dict[Label, list[tuple[NDArray[np.bool_], float]]] = {
-        "normal": [(diseased, MISLABEL_RATE), (labels == "other", OTHER_AS_NORMAL_RATE)],
+        "normal": [(diseased, cleared), (labels == "other", OTHER_AS_NORMAL_RATE)],
         "pneumonia": [
             (rows & np.isin(labels, ["normal", "covid19"]), MISLABEL_RATE) for rows in by_source
         ],
@@ -139,10 +146,10 @@ def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float]
             thresholds[label] = 1.0
             unproven += f" With no example of it, {CLASS_NAMES[label]} is never predicted."
     return thresholds, (
-        f"Conformal bounds from {len(labels)} chests, {diseased.sum()} of them diseased. On chests "
-        f"like them, in expectation at most {MISLABEL_RATE:.0%} of diseased chests are predicted "
-        f"normal, and in each source at most {MISLABEL_RATE:.0%} of the chests without a disease "
-        "are predicted to have it (1 in n + 1, where a source has only n < 99 such chests)."
+        f"Conformal bounds from {len(labels)} chests. At most {MISLABEL_RATE:.0%} of their {count} "
+        f"diseased ones are predicted normal. On new chests like them, in expectation, at most "
+        f"{cleared:.1%} are, and in each source at most {MISLABEL_RATE:.0%} of the chests without a "
+        "disease are predicted to have it (1 in n + 1, where a source has only n < 99 such chests)."
         + unproven
     )
 
