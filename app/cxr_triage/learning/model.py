@@ -56,7 +56,7 @@ class TriageNet(nn.Module):
         super().__init__()
         self.standardise = Standardise()
         options: dict[str, Any] = {"img_size": INPUT_SIZE} if backbone.startswith("vit") else {}
-        self.backbone: Any = timm.create_model(
+        encoder: Any = timm.create_model(
             backbone,
             pretrained=pretrained,
             in_chans=1,
@@ -65,7 +65,8 @@ class TriageNet(nn.Module):
             drop_path_rate=0.1,
             **options,
         )
-        fine, coarse = self.backbone.feature_info.channels()
+        self.backbone = encoder
+        fine, coarse = encoder.feature_info.channels()
         self.fine, self.coarse = _convolve(fine, 128), _convolve(coarse, 128)
         # The last ReLU keeps the features non-negative, as the chi-square mask needs.
         self.neck = nn.Sequential(

@@ -89,7 +89,7 @@ def _low_confidence(leaning: Label) -> Reason:
 _LOOK_FURTHER = "Compare with earlier radiographs; a lateral view or CT may settle it."
 EITHER_DISEASE = Reason(
     "abnormal_either_disease",
-    "Abnormal, and could be either pneumonia or COVID-19.",
+    "Abnormal, and could be either pneumonia or COVID-19: not sure enough to name one.",
     "Read it soon, with the history and a viral test; CT may tell the two apart.",
 )
 OTHER_ABNORMALITY = Reason(

@@ -148,7 +148,7 @@ def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float]
     return thresholds, (
         f"Conformal bounds from {len(labels)} chests. At most {MISLABEL_RATE:.0%} of their {count} "
         f"diseased ones are predicted normal. On new chests like them, in expectation, at most "
-        f"{cleared:.1%} are, and in each source at most {MISLABEL_RATE:.0%} of the chests without a "
+        f"{cleared:.1%} are, and in each source at most {MISLABEL_RATE:.0%} of chests without a "
         "disease are predicted to have it (1 in n + 1, where a source has only n < 99 such chests)."
         + unproven
     )
