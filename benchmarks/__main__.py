@@ -19,6 +19,8 @@ PAGE = ROOT / "docs/performance.md"
 # Each is a module here, whose output is its section of the page.
 USUAL = ("decision", "network", "post", "batches", "dicom_intake", "predict", "footprint", "floor")
 SLOW = ("memory", "scaling")
+# PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.
+MAX_OTHER_CORES = 0.5
 OPTIONS = {"dicom_intake": ("--images", "24", "--rounds", "2")}
 
 
@@ -51,6 +53,8 @@ def run_row(row):
     seconds, own = after.elapsed - before.elapsed, sum(after[:4]) - sum(before[:4])
     others = max(0, busy_seconds() - busy - own) / seconds
     note = f"Measured on {describe_machine()}. Other programs used {others:.1f} cores meanwhile."
+    if others > MAX_OTHER_CORES:
+        note += " **The machine was busy: do not trust these figures.**"
     print(f"\n{note} It took {seconds:.0f} s.")
     return f"{''.join(lines).strip()}\n\n{note}\n"
 
