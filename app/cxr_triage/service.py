@@ -23,6 +23,7 @@ from cxr_triage.operations import feature as operations
 from cxr_triage.pacs.inbound import feature as inbound
 from cxr_triage.pacs.outbound import feature as outbound
 from cxr_triage.review import feature as review
+from cxr_triage.review.withholding import find_withheld
 from cxr_triage.settings import Settings
 from cxr_triage.triage import Triage, load_bundle
 from cxr_triage.web import health
@@ -84,6 +85,7 @@ def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     app.state.settings = settings
     app.state.record = record
     app.state.database = record.database
+    app.state.find_withheld = find_withheld
     add_problem_handlers(app)
     app.add_middleware(BodyLimits, stall_seconds=settings.upload_stall_seconds)
     app.add_middleware(RequestLog)

@@ -167,23 +167,43 @@ def test_a_batch_that_would_fill_the_disk_is_refused(client, staged, monkeypatch
     assert "too little free space" in response.json()["detail"]
 
 
+@pytest.mark.parametrize("cause", [Cause.BLIND_SAMPLE, Cause.IDENTITY_CONFLICT])
 def test_results_are_audited_and_a_blind_one_is_withheld_from_users(
-    app, anonymous, key_for, record, finish_work
+    app, anonymous, key_for, record, finish_work, cause
 ):
     key, user = key_for("integration"), session_headers(app, "radiologist")
     location = accepted(anonymous, radiographs(2), headers=key)
     finish_work()
     blind, plain = (f["case_id"] for f in anonymous.get(location, headers=key).json()["files"])
     with record.database.writing() as session:
-        entry = {"cause": Cause.BLIND_SAMPLE, "priority": "routine", "listed_at": now()}
+        entry = {"cause": cause, "priority": "routine", "listed_at": now()}
         session.add(WorklistEntry(case_id=blind, **entry))
     for headers, labels in ((user, [None, "normal"]), (key, ["normal", "normal"])):
         assert [
             f["label"] for f in anonymous.get(location, headers=headers).json()["files"]
         ] == labels
     with record.database.reading() as session:
-        seen = select(AuditEvent.case_id).where(AuditEvent.actor.startswith("user:"))
-        assert session.scalars(seen).all() == [plain]
+        seen = select(AuditEvent.case_id, AuditEvent.action)
+        events = session.execute(seen.where(AuditEvent.actor.startswith("user:"))).all()
+        assert events == [(plain, "case.listed"), (blind, "case.listed_blind")]
+
+
+@pytest.mark.every_database
+def test_a_reader_in_blind_mode_gets_no_result_before_their_verdict(app, anonymous, finish_work):
+    user = session_headers(app, "radiologist")
+    anonymous.post("/reading/blind-mode", json={"on": True}, headers=user).raise_for_status()
+    location = accepted(anonymous, radiographs(2), headers=user)
+    finish_work()
+    files = anonymous.get(location, headers=user).json()["files"]
+    assert [(file["withheld"], file["leaning"]) for file in files] == [(True, None)] * 2
+    table = anonymous.get(f"{location}/results.csv", headers=user).text
+    assert table.count("blind_read") == 2 and "predict" not in table
+
+    reviews = f"/api/v1/cases/{files[0]['case_id']}/reviews"
+    verdict = anonymous.post(reviews, json={"label": "normal", "blind": True}, headers=user)
+    assert verdict.status_code == 201
+    files = anonymous.get(location, headers=user).json()["files"]
+    assert [file["label"] for file in files] == ["normal", None]
 
 
 @pytest.mark.every_database

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 
 from cxr_triage.accounts.access import AnyRole, guarded_router, page_router
 from cxr_triage.batches import lifecycle
-from cxr_triage.batches.results import CSV_HEADER, list_csv_rows, view_batch
+from cxr_triage.batches.results import CSV_HEADER, FindWithheld, list_csv_rows, view_batch
 from cxr_triage.batches.schemas import BatchList, BatchView, FileQuery, Progress
 from cxr_triage.cases.endpoints import BINARY
 from cxr_triage.cases.record import TheRecord
@@ -26,6 +26,14 @@ UPLOAD: dict[str, Any] = {
         "application/zip": {"schema": BINARY},
     },
 }
+
+
+async def _get_withholding(request: Request) -> FindWithheld:
+    find_withheld: FindWithheld = request.app.state.find_withheld
+    return find_withheld
+
+
+Withholding = Annotated[FindWithheld, Depends(_get_withholding)]
 
 
 @router.post("", status_code=202, openapi_extra={"requestBody": UPLOAD})
@@ -51,10 +59,14 @@ def list_batches(
 
 @router.get("/{batch_id}")
 def get_batch(
-    batch_id: str, query: Annotated[FileQuery, Query()], principal: AnyRole, record: TheRecord
+    batch_id: str,
+    query: Annotated[FileQuery, Query()],
+    principal: AnyRole,
+    record: TheRecord,
+    find_withheld: Withholding,
 ) -> BatchView:
     """Its progress, and a page of its files in the order sent."""
-    return view_batch(record.database, batch_id, query, principal)
+    return view_batch(record.database, batch_id, query, principal, find_withheld)
 
 
 @router.get(
@@ -62,11 +74,13 @@ def get_batch(
     response_class=Response,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-def get_batch_csv(batch_id: str, principal: AnyRole, record: TheRecord) -> Response:
+def get_batch_csv(
+    batch_id: str, principal: AnyRole, record: TheRecord, find_withheld: Withholding
+) -> Response:
     """A row for each file, safe to open in a spreadsheet."""
     with record.database.reading() as session:
         found = lifecycle.get_batch(session, batch_id).id
-    rows = list_csv_rows(record.database, found, principal)
+    rows = list_csv_rows(record.database, found, principal, find_withheld)
     return csv_response(f"batch-{found}.csv", CSV_HEADER, rows)
 
 

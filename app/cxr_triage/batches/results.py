@@ -1,9 +1,10 @@
 """A batch's progress, and a result for each of its files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from sqlalchemy import RowMapping, select
+from sqlalchemy.orm import Session
 
 from cxr_triage.accounts.audit import audit
 from cxr_triage.accounts.principal import Principal
@@ -11,9 +12,11 @@ from cxr_triage.batches.lifecycle import get_batch
 from cxr_triage.batches.schemas import BatchView, FileQuery, FileStatus, FileView, Progress
 from cxr_triage.batches.tables import BatchFile
 from cxr_triage.cases.tables import Case
-from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
 from cxr_triage.database import Database
 from cxr_triage.triage import CLASSES
+
+# Of these cases, those whose result this actor must not see yet.
+FindWithheld = Callable[[Session, Collection[str], str], set[str]]
 
 CSV_HEADER = (
     *("source", "status", "case_id", "resend", "decision", "label", "leaning", "confidence"),
@@ -21,22 +24,24 @@ CSV_HEADER = (
 )
 
 _DECISION = [name for name in FileView.model_fields if name in Case.__table__.columns]
-_BLIND = select(WorklistEntry.id).where(
-    WorklistEntry.case_id == BatchFile.case_id, WorklistEntry.cause == Cause.BLIND_SAMPLE, IS_OPEN
-)
 _FILES = (
     select(
         *BatchFile.__table__.columns["number", "name", "status", "case_id", "resend"],
         *BatchFile.__table__.columns["code", "message"],
         *Case.__table__.columns[*_DECISION, "model_id"],
-        _BLIND.exists().label("blind"),
     )
     .outerjoin_from(BatchFile, Case)
     .order_by(BatchFile.number)
 )
 
 
-def view_batch(database: Database, batch_id: str, query: FileQuery, viewer: Principal) -> BatchView:
+def view_batch(
+    database: Database,
+    batch_id: str,
+    query: FileQuery,
+    viewer: Principal,
+    find_withheld: FindWithheld,
+) -> BatchView:
     """One page of files, once the audit trail says which cases' results it shows."""
     with database.reading() as session:
         progress = Progress.of(get_batch(session, batch_id))
@@ -47,30 +52,37 @@ def view_batch(database: Database, batch_id: str, query: FileQuery, viewer: Prin
             stored = {"waiting": None, unjudged: "waiting"}.get(query.status, query.status)
             page = page.where(BatchFile.status == stored)
         rows = session.execute(page.limit(query.limit + 1)).mappings().all() if query.limit else []
-    files = [_view_file(row, unjudged, viewer) for row in rows[: query.limit]]
+        case_ids = {row["case_id"] for row in rows[: query.limit]} - {None}
+        is_reader = case_ids and viewer.kind == "user"
+        withheld = find_withheld(session, case_ids, viewer.actor) if is_reader else set()
+    files = [_view_file(row, unjudged, withheld) for row in rows[: query.limit]]
     if files:
         with database.writing() as session:
-            shown = {file.case_id for file in files if file.case_id and not file.withheld}
+            shown = case_ids - withheld
             audit(session, viewer.actor, "case.listed" if shown else "batch.viewed", *shown)
+            if withheld:
+                audit(session, viewer.actor, "case.listed_blind", *withheld)
     following = rows[-1]["number"] if len(rows) > len(files) else None
     return BatchView(**vars(progress), files=files, next=following)
 
 
-def list_csv_rows(database: Database, batch_id: str, viewer: Principal) -> Iterator[list[object]]:
+def list_csv_rows(
+    database: Database, batch_id: str, viewer: Principal, find_withheld: FindWithheld
+) -> Iterator[list[object]]:
     cursor: int | None = 0
     while cursor is not None:
-        page = view_batch(database, batch_id, FileQuery(cursor=cursor), viewer)
+        page = view_batch(database, batch_id, FileQuery(cursor=cursor), viewer, find_withheld)
         yield from map(_csv_row, page.files)
         cursor = page.next
 
 
-def _view_file(row: RowMapping, unjudged: FileStatus, viewer: Principal) -> FileView:
+def _view_file(row: RowMapping, unjudged: FileStatus, withheld: set[str]) -> FileView:
     status = unjudged if row["status"] == "waiting" else row["status"]
     fields: dict[str, Any] = {"case_id": row["case_id"], "resend": row["resend"]}
     if row["code"]:
         cause = {"code": row["code"], "message": row["message"]}
         fields["error" if status == "failed" else "skipped"] = cause
-    elif row["blind"] and viewer.kind == "user":
+    elif row["case_id"] in withheld:
         fields["withheld"] = True
     elif row["case_id"]:
         fields |= {name: row[name] for name in _DECISION} | {"model": {"id": row["model_id"]}}

@@ -36,7 +36,7 @@ class FileView(BaseModel):
     skipped: Cause | None = None
     case_id: str | None = None
     resend: bool = Field(default=False, description="The radiograph was already a case.")
-    withheld: bool = Field(default=False, description="Drawn for a blind read; users only.")
+    withheld: bool = Field(default=False, description="Kept back for a blind read; users only.")
     decision: Outcome | None = None
     label: Label | None = None
     leaning: Label | None = None

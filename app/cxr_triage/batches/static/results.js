@@ -18,7 +18,7 @@ function describe(file) {
   if (file.skipped) return [badge("", "Skipped"), file.skipped.message];
   if (file.status === "cancelled") return [badge("", "Cancelled"), "Not judged. Upload it again if you need it."];
   if (file.status === "waiting") return [badge("", "Waiting"), ""];
-  if (file.withheld) return [badge("", "Drawn for a blind read"), "The result shows once a radiologist has read it."];
+  if (file.withheld) return [badge("", "Blind read"), "The result shows once you have given your verdict."];
   if (file.label) return [badge(file.label, LABELS[file.label]), `Predicted appearance, ${Math.floor(100 * file.confidence)}% confidence.`];
   const badges = [badge("info", "Referred"), file.priority === "high" && badge("danger", "High priority")];
   return [badges, file.reasons.map((reason) => reason.message).join(" ")];
