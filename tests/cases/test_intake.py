@@ -9,6 +9,7 @@ from sqlalchemy import event, func, select
 
 from cxr_triage.accounts.tables import AuditEvent
 from cxr_triage.cases.intake import Origin
+from cxr_triage.cases.studies import find_study
 from cxr_triage.cases.tables import Case, Flag, Original
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.service import open_record
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.every_database
 
 ORIGIN = Origin("cstore", "PACS")
 PIXELS = chest(1, 1100, 1000, bits=12)
-INSTANCE = {"SOPInstanceUID": "1.2.3", "BitsStored": 12}
+INSTANCE = {"SOPInstanceUID": "1.2.3", "StudyInstanceUID": "1.2.1", "BitsStored": 12}
 
 
 @pytest.fixture
@@ -54,7 +55,8 @@ def test_the_same_file_keeps_its_first_result(record, triage, send):
         {"syntax": uid.JPEGLosslessSV1},
         {"syntax": uid.JPEGLSLossless},
         {"syntax": uid.JPEG2000Lossless},
-        {"PatientName": "Corrected^Name", "AccessionNumber": "ACC-2"},
+        {"PatientName": "Corrected^Name"},
+        {"AccessionNumber": None},
         {"IssuerOfPatientID": "HOSPITAL"},
         {"WindowCenter": 1500, "WindowWidth": 2000},
     ],
@@ -72,7 +74,7 @@ def test_the_same_uid_with_one_other_pixel_is_its_own_flagged_case(record, send)
     other_pixels[500, 500] ^= 1
     first, second = send().case.id, send(other_pixels).case.id
     assert flags(record) == {(first, "uid_conflict", second), (second, "uid_conflict", first)}
-    assert send(other_pixels, AccessionNumber="ACC-2").case.id == second
+    assert send(other_pixels, PatientName="Corrected^Name").case.id == second
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,25 @@ def test_the_same_pixels_under_another_patient_are_their_own_flagged_case(record
     assert flags(record) == {(first, code, second), (second, code, first)}
 
 
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"StudyInstanceUID": "1.2.9"}, "study_conflict"),
+        ({"StudyInstanceUID": "1.2.9", "AccessionNumber": "ACC-2"}, "study_conflict"),
+        ({"AccessionNumber": "ACC-2"}, "accession_conflict"),
+    ],
+    ids=str,
+)
+def test_a_moved_image_is_its_own_flagged_case_and_leads_its_study(record, send, change, code):
+    tags = {"AccessionNumber": "ACC-1"}
+    first, moved = send(**tags).case.id, send(**tags | change).case.id
+    assert flags(record) == {(first, code, moved), (moved, code, first)}
+    for filing, case_id in ((tags, first), (tags | change, moved)):
+        assert send(**filing, PatientName="Corrected^Name").case.id == case_id
+    with record.database.reading() as session:
+        assert find_study(session, session.get(Case, moved)).leading.id == moved
+
+
 def test_bits_outside_the_stored_ones_are_not_pixels(send):
     assert send(PIXELS | 0x8000).case.id == send(syntax=uid.JPEGLSLossless).case.id
 
@@ -102,7 +123,7 @@ def test_a_lost_original_is_mended_by_a_resend_and_keeps_no_file_out(record, sen
     first = send().case
     data = record.images.get(first.sha256)
     record.images.delete(first.sha256)
-    assert send(AccessionNumber="ACC-2").created
+    assert send(PatientName="Corrected^Name").created
     assert send().case.id == first.id
     assert record.images.get(first.sha256) == data
 
@@ -115,7 +136,7 @@ def test_a_copy_that_names_nobody_is_no_conflict(record):
 
 def test_concurrent_duplicates_in_two_services_make_one_case(record, settings, triage):
     second = open_record(settings, triage)
-    files = [dicom_bytes(AccessionNumber=f"ACC-{number % 3}") for number in range(12)]
+    files = [dicom_bytes(PatientName=f"Example^{number % 3}") for number in range(12)]
     together = threading.Barrier(len(files))
 
     def submit(number):

@@ -13,6 +13,8 @@ from cxr_triage.imaging.dicom.image import decode_dicom
 FLAG_MESSAGES = {
     "uid_conflict": "Another case has this SOP Instance UID with other pixels.",
     "patient_conflict": "Another case has this radiograph under another patient.",
+    "study_conflict": "Another case has this image under another Study Instance UID.",
+    "accession_conflict": "Another case has this image under another accession number.",
 }
 
 # A faulty device can give every image one UID, and each comparison decodes two whole files.
@@ -29,6 +31,8 @@ _RELATIVES = (
         Case.patient_id,
         Case.issuer_of_patient_id,
         Case.patient_name,
+        Case.study_instance_uid,
+        Case.accession_number,
     )
     .where(
         or_(Case.sop_instance_uid == bindparam("uid"), Case.picture_sha256 == bindparam("picture"))
@@ -47,7 +51,7 @@ def choose_suspects(case: Case, relatives: Sequence[Relative]) -> list[Relative]
     """Those with the same UID, whose pixels are worth comparing: the likeliest resend first."""
     suspects = [other for other in reversed(relatives) if _same_uid(case, other)]
     suspects.sort(
-        key=lambda other: (same_patient(case, other), case.picture_sha256 == other.picture_sha256),
+        key=lambda other: (filed_alike(case, other), case.picture_sha256 == other.picture_sha256),
         reverse=True,
     )
     return suspects[:MAX_SUSPECTS]
@@ -81,10 +85,25 @@ def flag_conflicts(
 
 def _conflict(case: Case, other: Relative, same_pixels: bool) -> str | None:
     if _same_uid(case, other):
-        return "patient_conflict" if same_pixels else "uid_conflict"
+        return _find_move(case, other) if same_pixels else "uid_conflict"
     # A PNG export of a radiograph names nobody, and so contradicts nobody.
     both_named = all(side.patient_id or side.patient_name for side in (case, other))
     return "patient_conflict" if both_named and not same_patient(case, other) else None
+
+
+def filed_alike(case: Case, other: Relative) -> bool:
+    """Whether a result for one would reach the patient, study and order of the other."""
+    return _find_move(case, other) is None
+
+
+def _find_move(case: Case, other: Relative) -> str | None:
+    """The conflict for the widest of those that differs."""
+    if not same_patient(case, other):
+        return "patient_conflict"
+    if case.study_instance_uid != other.study_instance_uid:
+        return "study_conflict"
+    accessions = {case.accession_number, other.accession_number} - {None}
+    return "accession_conflict" if len(accessions) > 1 else None
 
 
 def _same_uid(case: Case, other: Relative) -> bool:

@@ -18,10 +18,10 @@ from cxr_triage.accounts.audit import audit
 from cxr_triage.allocator import trim_heap
 from cxr_triage.cases.conflicts import (
     choose_suspects,
+    filed_alike,
     find_relatives,
     flag_conflicts,
     have_same_pixels,
-    same_patient,
 )
 from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.precedence import Precedence
@@ -134,7 +134,7 @@ class Intake:
                     return receipt
                 suspects = choose_suspects(case, relatives)
                 for other in suspects:
-                    is_resend = same_pixels.get(other.id) and same_patient(case, other)
+                    is_resend = same_pixels.get(other.id) and filed_alike(case, other)
                     if is_resend and (receipt := _acknowledge_resend(session, other.id, origin)):
                         _add_original(session, other.id, case.sha256, len(data))
                         return receipt

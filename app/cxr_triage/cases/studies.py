@@ -38,8 +38,15 @@ class Study:
 
     @property
     def leading(self) -> Case:
-        """The case whose result is the study's: the most urgent, and of equals the oldest."""
-        return max(self.cases, key=_rank)
+        """The case whose result is the study's: the most urgent, and of equals the oldest.
+
+        An image that was moved to another accession number gives way to its latest copy.
+        """
+        latest = {case.sop_instance_uid: case.accession_number for case in self.cases}
+        return max(
+            self.cases,
+            key=lambda case: (_rank(case), case.accession_number == latest[case.sop_instance_uid]),
+        )
 
     @property
     def unjudged(self) -> list[Case]:

@@ -115,7 +115,7 @@ class Original(Base):
 
 
 class Flag(Base):
-    """A doubt about whose radiograph this is. Both cases of a conflict get one."""
+    """A doubt about where a radiograph belongs. Both cases of a conflict get one."""
 
     __tablename__ = "flags"
 

@@ -83,7 +83,7 @@ def apply_rules(
     elif case.flags and CONFLICT not in delivery.waived:
         doubts = " ".join(FLAG_MESSAGES[flag.code] for flag in case.flags)
         delivery.move(
-            "held", CONFLICT, f"{doubts} Check both patients; the other's result may have gone."
+            "held", CONFLICT, f"{doubts} Check both cases; the other's result may have gone."
         )
     elif delivery.state != "waiting":
         delivery.move("waiting")

@@ -21,7 +21,7 @@ function describePatient(shown) {
     hint(say.join(shown.patient_id, shown.birth_date && `Born ${say.spellDay(shown.birth_date)}`, shown.accession_number)),
     ...shown.flags.map(({ message, other_case_id }) => {
       const link = element("a", { href: `/cases/${other_case_id}` }, "Open the other case");
-      return element("p", { class: "alert warning" }, `${message} Check whose it is before you report. `, link);
+      return element("p", { class: "alert warning" }, `${message} Check where it belongs before you report. `, link);
     }),
   ];
 }
