@@ -23,8 +23,8 @@ def case_ids(client):
     """Two patients' cases that conflict, each resent, reviewed and amended."""
     ids = []
     for patient in ("ERASE-ME", "KEEP-ME"):
-        for accession in ("1", "2"):
-            data = dicom_bytes(PatientID=patient, AccessionNumber=accession)
+        for series in ("1", "2"):
+            data = dicom_bytes(PatientID=patient, SeriesNumber=series)
             case = client.post("/api/v1/cases", content=data).json()
         url = f"/api/v1/cases/{case['id']}/reviews"
         review = client.post(url, json={"label": "normal", "note": patient}).json()

@@ -66,7 +66,7 @@ def test_silent_uploads_time_out_and_a_crowd_is_turned_away(app, key_for):
         return await asyncio.gather(*(post(app, CASES, key_for("admin"), []) for _ in range(4)))
 
     problems = sorted(answer.problem for answer in asyncio.run(crowd()))
-    assert problems == [(408, "upload_stalled")] * 3 + [(503, "overloaded")]
+    assert problems == [(408, "upload_stalled")] * 2 + [(503, "overloaded")] * 2
 
 
 def test_a_form_that_ends_early_is_not_a_case(client):

@@ -41,7 +41,7 @@ async def submit_batch(
     request: Request, response: Response, principal: AnyRole, record: TheRecord
 ) -> Progress:
     """Queue many files or zips. The answer comes once all are durable, before any is judged."""
-    async with record.batch_slots.take():
+    async with record.batch_room.take(principal.actor):
         batch = await lifecycle.accept_batch(request, record, principal)
     response.headers["Location"] = f"{request.url.path}/{batch.id}"
     return Progress.of(batch)

@@ -19,7 +19,7 @@ from cxr_triage.cases.schemas import (
     ReviewView,
 )
 from cxr_triage.imaging import MAX_FILE_BYTES
-from cxr_triage.web.bodies import read_upload
+from cxr_triage.web.bodies import declared_length, read_upload
 
 router = guarded_router("/api/v1/cases", tags=["cases"])
 
@@ -46,11 +46,11 @@ async def submit_case(
     request: Request, response: Response, principal: AnyRole, record: TheRecord
 ) -> CaseView:
     """Judge one radiograph. The answer comes once its case is durable."""
-    length = request.headers.get("content-length", "")
-    size = int(length) if length.isdecimal() else BYTES_PER_THREAD
-    async with record.upload_slots.take(), record.upload_bytes.hold(size):
+    size = declared_length(request, default=BYTES_PER_THREAD)
+    async with record.upload_room.take(principal.actor, size) as arrived:
         record.intake.make_room()
         data, file_name = await read_upload(request, MAX_FILE_BYTES)
+        await arrived()
         origin = Origin("api", principal.name, file_name, principal.actor)
         receipt = await record.run(record.intake.submit, data, origin)
         del data  # The next upload takes its room before this one is answered.

@@ -10,7 +10,6 @@ from fastapi import Depends, Request
 
 from cxr_triage.accounts.audit import audit
 from cxr_triage.accounts.principal import Principal
-from cxr_triage.cases.budget import ByteBudget
 from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.intake import BYTES_PER_THREAD, Assessor, CaseHook, Intake
 from cxr_triage.cases.queries import get_case
@@ -20,7 +19,7 @@ from cxr_triage.database import open_database
 from cxr_triage.imaging import read_radiograph
 from cxr_triage.settings import Settings
 from cxr_triage.triage import render_overlay
-from cxr_triage.web.bodies import UploadSlots
+from cxr_triage.web.room import UploadRoom
 
 # Each holds a few megabytes, and its list of files.
 BATCH_UPLOADS = 8
@@ -43,9 +42,9 @@ class Record:
         self.images = ImageStore(settings)
         self.intake = Intake(self.database, self.images, triage, threads=threads, hooks=case_hooks)
         self.reviews = Reviews(review_hooks)
-        self.upload_slots = UploadSlots(2 * threads, settings.max_waiting_uploads)
-        self.upload_bytes = ByteBudget(threads * BYTES_PER_THREAD)
-        self.batch_slots = UploadSlots(BATCH_UPLOADS, settings.max_waiting_uploads)
+        waiting = settings.max_waiting_uploads
+        self.upload_room = UploadRoom(2 * threads, waiting, slot_bytes=BYTES_PER_THREAD // 2)
+        self.batch_room = UploadRoom(BATCH_UPLOADS, waiting)
         self._image_threads = ThreadPoolExecutor(threads, thread_name_prefix="image")
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:

@@ -2,8 +2,6 @@
 
 import asyncio
 import io
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from fastapi import Request
 from starlette.datastructures import Headers, UploadFile
@@ -63,30 +61,14 @@ class BodyLimits:
         await self.app(scope, receive_within_limits, send)
 
 
-class UploadSlots:
-    """Bounds the uploads held in memory. The others wait unread, in order of arrival."""
-
-    def __init__(self, slots: int, max_waiting: int) -> None:
-        self._slots = asyncio.Semaphore(slots)
-        self._room = slots + max_waiting
-
-    @asynccontextmanager
-    async def take(self) -> AsyncIterator[None]:
-        if not self._room:
-            message = "Too many uploads are waiting. Send this one again in a few seconds."
-            raise CxrTriageError("overloaded", message, status=503)
-        self._room -= 1
-        try:
-            async with self._slots:
-                yield
-        finally:
-            self._room += 1
+def declared_length(request: Request, default: int = 0) -> int:
+    length = request.headers.get("content-length", "")
+    return int(length) if length.isdecimal() else default
 
 
 def _presize(request: Request) -> io.BytesIO:
     """A buffer that grows, or is copied, costs the heap twice the size of the bodies in hand."""
-    length = request.headers.get("content-length", "")
-    return io.BytesIO(bytes(min(int(length), MAX_PRESIZED_BYTES) if length.isdecimal() else 0))
+    return io.BytesIO(bytes(min(declared_length(request), MAX_PRESIZED_BYTES)))
 
 
 class _OneFileParser(MultiPartParser):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydicom import Dataset, dcmread
 
 from cxr_triage.pacs.inbound import instances, multipart
-from cxr_triage.web.bodies import UploadSlots
+from cxr_triage.web.room import _Budget
 from tests.pacs.inbound.support import (
     RELATED,
     STUDY,
@@ -116,7 +116,7 @@ def test_xml_when_asked_for(client):
 def test_an_outage_or_overload_says_when_to_retry(client, record, monkeypatch):
     for owner, name, value in (
         (record.images, "put", full_disk),
-        (record, "upload_slots", UploadSlots(0, 0)),
+        (record.upload_room, "_whole", _Budget(0, 0)),
     ):
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, value)
@@ -173,9 +173,11 @@ def test_an_instance_becomes_a_case_before_the_body_ends(app, client):
     assert len(cases(client)) == 2
 
 
-def test_a_sender_whose_connections_stall_holds_up_no_other(app, client, key_for, settings):
+@pytest.mark.parametrize("path", ["/dicomweb/studies", "/api/v1/cases"])
+@pytest.mark.parametrize("length", [999, 10**8])
+def test_a_sender_whose_connections_stall_holds_up_no_other(app, key_for, settings, path, length):
     stalled = (
-        "POST /dicomweb/studies HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 999\r\n"
+        f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {length}\r\n"
         f"Authorization: {key_for('integration')['Authorization']}\r\n"
         f"Content-Type: {RELATED}\r\nExpect: 100-continue\r\n\r\n"
     )
@@ -184,11 +186,12 @@ def test_a_sender_whose_connections_stall_holds_up_no_other(app, client, key_for
         for number in range(4 * settings.intake_threads):
             connection = stack.enter_context(socket.create_connection(address, 20))
             connection.sendall(stalled.encode())
-            if number < settings.intake_threads:
+            if number < (settings.intake_threads if length == 999 else 1):
                 assert b"100 Continue" in connection.recv(99)  # It has its slot.
         other = httpx2.Client(base_url=url, headers=key_for("admin"), timeout=20, trust_env=False)
         with other:
             assert stow(other, film()).status_code == 200
+            assert other.post("/api/v1/cases", content=film(1)).status_code == 201
 
 
 NEAR_BOUNDARIES = st.sampled_from(

@@ -22,7 +22,7 @@ from cxr_triage.pacs.inbound.schemas import (
     StudyView,
 )
 from cxr_triage.pacs.peers import Peers
-from cxr_triage.web.bodies import UploadSlots
+from cxr_triage.web.room import UploadRoom
 
 FETCHES_AT_ONCE, FETCHES_WAITING = 4, 64
 
@@ -56,15 +56,15 @@ def list_skipped(
 
 def build_fetch_router(peers: Peers) -> APIRouter:
     fetches = guarded_router("/api/v1", tags=["studies"])
-    # Slots of their own, so that a slow archive holds up no upload.
-    slots = UploadSlots(FETCHES_AT_ONCE, FETCHES_WAITING)
+    # Room of their own, so that a slow archive holds up no upload.
+    room = UploadRoom(FETCHES_AT_ONCE, FETCHES_WAITING)
 
     @fetches.post("/fetches")
     async def fetch_study(
         request: FetchRequest, principal: AnyRole, record: TheRecord
     ) -> FetchResult:
         """Fetch a study from a named archive. The answer comes once its cases are durable."""
-        async with slots.take():
+        async with room.take(principal.actor):
             return await run_in_threadpool(fetch, record.intake, peers, request, principal.actor)
 
     return fetches

@@ -3,14 +3,13 @@
 import asyncio
 from contextlib import AsyncExitStack
 from typing import Annotated, Any
-from weakref import WeakValueDictionary
 
 from fastapi import Path, Request, Response
 
 from cxr_triage.accounts.access import AnyRole, guarded_router
 from cxr_triage.accounts.principal import Principal
 from cxr_triage.cases.endpoints import BINARY
-from cxr_triage.cases.intake import Origin
+from cxr_triage.cases.intake import BYTES_PER_THREAD, Origin
 from cxr_triage.cases.record import Record, TheRecord
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.pacs.inbound import stow_response
@@ -18,13 +17,11 @@ from cxr_triage.pacs.inbound.instances import receive_part
 from cxr_triage.pacs.inbound.multipart import PartReader
 from cxr_triage.pacs.inbound.schemas import UID_PATTERN
 from cxr_triage.pacs.inbound.stow_response import Entry
-from cxr_triage.web.bodies import UploadSlots, allow_body
+from cxr_triage.web.bodies import allow_body, declared_length
 
 MAX_BODY_BYTES = 32 * 2**30
 
 router = guarded_router("/dicomweb", tags=["dicomweb"])
-
-_shares: WeakValueDictionary[tuple[Record, str | None], UploadSlots] = WeakValueDictionary()
 
 _CONTENT = {stow_response.JSON: {"schema": {"type": "object"}}, stow_response.XML: {}}
 _DESCRIPTION: dict[str, Any] = {
@@ -65,24 +62,23 @@ async def _store(
         raise CxrTriageError("unsupported_media_type", message, status=415)
     parts = PartReader(request.headers.get("content-type", ""))
     allow_body(request, MAX_BODY_BYTES)
-    origin = Origin("stow", principal.name, actor=principal.actor)
-    entries = await _receive_parts(request, parts, record, origin, study_uid)
+    entries = await _receive_parts(request, parts, record, principal, study_uid)
     if not entries:
         raise CxrTriageError("invalid_multipart", "The body holds no instance.", status=400)
     return stow_response.build_response(entries, request.headers.get("accept", ""))
 
 
 async def _receive_parts(
-    request: Request, parts: PartReader, record: Record, origin: Origin, study_uid: str | None
+    request: Request, parts: PartReader, record: Record, principal: Principal, study_uid: str | None
 ) -> list[Entry]:
     """Judge each part while the next arrives.
 
-    Each takes an upload slot of its own. That bounds memory whatever the size of the body,
-    and lets other senders in between the images of a long study. One key reads into at most
-    half of the slots, so that an archive whose link has failed keeps nobody else waiting.
+    Each takes room of its own. That bounds memory whatever the size of the body, and lets
+    other senders in between the images of a long study.
     """
-    fresh = UploadSlots(record.settings.intake_threads, record.settings.max_waiting_uploads)
-    share = _shares.setdefault((record, origin.actor), fresh)
+    origin = Origin("stow", principal.name, actor=principal.actor)
+    # A part's size is not known until it has arrived.
+    size = min(declared_length(request, default=BYTES_PER_THREAD), BYTES_PER_THREAD)
     body = request.stream()
     entries: dict[int, Entry] = {}
     running: set[asyncio.Task[None]] = set()
@@ -99,10 +95,12 @@ async def _receive_parts(
     count = 0
     try:
         while (parts.ready or not parts.finished) and not failures:
-            async with share.take(), AsyncExitStack() as slot:
-                await slot.enter_async_context(record.upload_slots.take())
+            async with AsyncExitStack() as slot:
+                room = record.upload_room.take(principal.actor, size)
+                arrived = await slot.enter_async_context(room)
                 while not (parts.ready or parts.finished):
                     parts.feed(await anext(body, b""))
+                await arrived()
                 if parts.ready:
                     task = asyncio.create_task(judge(count, parts.ready.popleft(), slot.pop_all()))
                     running.add(task)
