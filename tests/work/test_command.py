@@ -3,9 +3,12 @@ import subprocess
 
 import httpx2
 import pytest
+from fastapi.testclient import TestClient
 
+from cxr_triage.service import create_app
 from tests.batches.support import accepted
 from tests.jobs import wait_until
+from tests.pacs.outbound.receivers import run_http, webhook_to, write_peers
 from tests.radiographs import chest, dicom_bytes
 from tests.servers import COMMAND, run_service
 
@@ -14,6 +17,28 @@ def test_a_worker_that_would_not_see_the_images_does_not_start(tmp_path):
     environment = os.environ | {"CXR_TRIAGE_DATA_DIR": str(tmp_path / "elsewhere")}
     result = subprocess.run([*COMMAND, "worker"], env=environment, capture_output=True, text=True)
     assert (result.returncode, "CXR_TRIAGE_IMAGE_STORE_URL" in result.stderr) == (1, True)
+
+
+def test_a_worker_without_the_servers_peers_file_makes_no_case(settings, triage, key_for, tmp_path):
+    command = [*COMMAND, "worker"]
+    environment = os.environ | {"CXR_TRIAGE_DATA_DIR": str(settings.data_dir)}
+    (settings.data_dir / "originals").mkdir(exist_ok=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with run_http() as web, subprocess.Popen(command, env=environment, **pipes) as early:
+        try:
+            assert "is working" in early.stdout.readline()
+            peers_file = write_peers(tmp_path / "peers.toml", [webhook_to(web)])
+            server = create_app(settings.model_copy(update={"peers_file": peers_file}), triage)
+            with TestClient(server, headers=key_for("admin")) as client:
+                location = accepted(client, {"one": dicom_bytes()})
+                errors = early.communicate(timeout=60)[1]
+                assert client.get(location).json()["waiting"] == 1
+                assert client.get("/api/v1/cases").json()["items"] == []
+        finally:
+            early.kill()
+    assert (early.returncode, "CXR_TRIAGE_PEERS_FILE" in errors) == (1, True)
+    late = subprocess.run(command, env=environment, timeout=60, **pipes)
+    assert (late.returncode, late.stdout, "CXR_TRIAGE_PEERS_FILE" in late.stderr) == (1, "", True)
 
 
 @pytest.mark.every_database

@@ -20,8 +20,12 @@ def worker() -> None:
     os.umask(0o077)
     tune_allocator()  # Before any library starts a thread.
 
+    from sqlalchemy.orm import Session
+
+    from cxr_triage.cases.feature import Feature
     from cxr_triage.logs import configure_logs
-    from cxr_triage.service import open_record
+    from cxr_triage.pacs.outbound.outlets import NoPeersFileError, require_no_outlets
+    from cxr_triage.service import build_features, open_record
     from cxr_triage.settings import load_settings
     from cxr_triage.work import run_worker
 
@@ -36,7 +40,25 @@ def worker() -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    with closing(open_record(settings)) as record, run_worker(record):
-        settle_heap()
-        typer.echo(f"cxr-triage is working for {record.database.url.set(query={})}")
-        stop.wait()
+    refusals: list[NoPeersFileError] = []
+
+    def check_peers(session: Session, _case: object = None) -> None:
+        """For each case too, since the server may get its first destination later."""
+        try:
+            if settings.peers_file is None:
+                require_no_outlets(session)
+        except NoPeersFileError as error:
+            refusals.append(error)
+            stop.set()
+            raise
+
+    features = [*build_features(settings), Feature(case_hooks=[check_peers])]
+    with closing(open_record(settings, features=features)) as record:
+        with record.database.reading() as session:
+            check_peers(session)
+        with run_worker(record):
+            settle_heap()
+            typer.echo(f"cxr-triage is working for {record.database.url.set(query={})}")
+            stop.wait()
+    if refusals:
+        raise refusals[0]
