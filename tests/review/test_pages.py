@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from cxr_triage.cases.intake import Origin
+from cxr_triage.triage.gates import GATES
 from tests.browser import LAPTOP, PORTRAIT_4K, assert_accessible
 from tests.radiographs import chest
 
@@ -54,6 +55,19 @@ def middle(page, side):
     grey = on_screen(page)[..., 0]
     top, left = ((length - side + 1) // 2 for length in grey.shape)
     return grey[top : top + side, left : left + side]
+
+
+def test_the_viewer_points_to_the_studys_unread_lateral(page_for, add_case, client):
+    study = {"PatientID": "PID-1", "StudyInstanceUID": "2.25.1"}
+    frontal, lateral = add_case(**study), add_case(None, reason=GATES["lateral_view"], **study)
+    page = open_case(page_for("radiologist"), frontal)
+    link = page.get_by_role("link", name="Open the lateral view")
+    link.click()
+    expect_case(page, lateral)
+    expect(link).to_have_count(0)
+    client.post(f"/api/v1/cases/{lateral}/reviews", json={"label": "normal"}).raise_for_status()
+    open_case(page, frontal)
+    expect(link).to_have_count(0)
 
 
 def test_a_readers_day_by_keyboard(page_for, add_case, client):

@@ -54,6 +54,11 @@ class Study:
         return [case for case in self.cases if case.leaning is None]
 
     @property
+    def unread_laterals(self) -> list[Case]:
+        """Until they are read, no verdict of `normal` or `unreadable` is final."""
+        return [case for case in self.cases if not case.reviews and _awaits_reading(case)]
+
+    @property
     def verdict(self) -> Verdict | None:
         """None while the model's result for an unread image is the study's."""
         label = self._choose_label()

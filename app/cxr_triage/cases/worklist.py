@@ -25,6 +25,8 @@ class Cause(StrEnum):
     BLIND_SAMPLE = "blind_sample"
     SECOND_OPINION = "second_opinion"
     IDENTITY_CONFLICT = "identity_conflict"
+    # A prediction that is not sent, since its study already has a final report.
+    AFTER_FINAL = "after_final"
 
 
 class WorklistEntry(Base):

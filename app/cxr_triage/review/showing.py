@@ -13,6 +13,7 @@ from cxr_triage.accounts.audit import audit
 from cxr_triage.cases.conflicts import same_patient
 from cxr_triage.cases.reviews import standing_reviews
 from cxr_triage.cases.schemas import FlagView, ReviewView
+from cxr_triage.cases.studies import find_study
 from cxr_triage.cases.tables import Case
 from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
 from cxr_triage.review.blindness import in_blind_mode, is_withheld
@@ -64,6 +65,8 @@ def show_case(session: Session, reader: Reader, case: Case) -> Shown:
     """All that the viewer shows, but for the pixels."""
     (shown,) = show_rows(session, reader, [case])
     shown |= {"revision": len(case.reviews), "reviews": [], "priors": _show_priors(session, case)}
+    laterals = find_study(session, case).unread_laterals
+    shown["unread_lateral"] = next((other.id for other in laterals if other.id != case.id), None)
     if shown["result"]:
         shown["result"] |= _pick(case, _FIGURES) | {"heat_map": encode_heat_map(case)}
         standing = standing_reviews(case)

@@ -14,6 +14,7 @@ WORDS = {
         "blind_sample": "Blind read",
         "second_opinion": "Second opinion",
         "identity_conflict": "Identity conflict",
+        "after_final": "Came after the final report",
     },
     "doors": {
         "cstore": "C-STORE",

@@ -9,7 +9,7 @@ from cxr_triage.accounts.principal import Role
 from cxr_triage.cases.erasure import erase_cases
 from cxr_triage.cases.intake import Origin
 from cxr_triage.cases.tables import Case
-from cxr_triage.cases.worklist import count_waiting
+from cxr_triage.cases.worklist import count_waiting, find_open_entry
 from cxr_triage.triage.gates import GATES
 from tests.doubles import NARROW_MARGIN
 from tests.pacs.outbound.conftest import STUDY
@@ -146,10 +146,23 @@ def test_an_image_after_the_final_result_is_held_for_a_reader(service, told, lab
     assert told() == [("final", label)]
     (held,) = service.deliveries(state="held")
     assert held["code"] == "after_final"
+    with service.record.database.reading() as session:
+        assert find_open_entry(session, late).cause == "after_final"
     assert service.post(f"deliveries/{held['id']}/release").status_code == 409
     service.review(late, "covid19")
     assert told()[1:] == [("corrected", "covid19")]
     assert service.deliveries(state="held") == []
+
+
+@pytest.mark.parametrize("move", [{"AccessionNumber": "ACC-2"}, {"StudyInstanceUID": "2.25.9"}])
+def test_the_verdict_on_a_moved_image_waits_to_go_where_the_image_now_is(service, told, move):
+    first = service.receive(data=dicom_bytes(StudyInstanceUID=STUDY))
+    service.review(first, "normal")
+    before = told()
+    moved = service.receive(data=dicom_bytes(**{"StudyInstanceUID": STUDY} | move))
+    service.review(moved, "normal")
+    assert told() == before
+    assert service.deliveries("case_id", "code", state="held") == [(moved, "identity_conflict")]
 
 
 def test_a_verdict_is_not_final_until_its_second_opinion(service, told, web):

@@ -104,6 +104,9 @@ def _queue(
         case = session.get_one(Case, delivery.case_id)
         session.add(
             WorklistEntry(
-                case_id=case.id, cause=Cause.REFERRED.value, priority=case.priority, listed_at=now()
+                case_id=case.id,
+                cause=Cause.AFTER_FINAL.value,
+                priority=case.priority,
+                listed_at=now(),
             )
         )

@@ -23,7 +23,13 @@ function describePatient(shown) {
       const link = element("a", { href: `/cases/${other_case_id}` }, "Open the other case");
       return element("p", { class: "alert warning" }, `${message} Check where it belongs before you report. `, link);
     }),
+    shown.unread_lateral && pointToLateral(shown.unread_lateral),
   ];
+}
+
+function pointToLateral(id) {
+  const link = element("a", { href: `/cases/${id}` }, "Open the lateral view");
+  return element("p", { class: "alert" }, "Normal is final only once this study's lateral view is read too. ", link);
 }
 
 function describeModel({ result, blind_mode, waiting }) {

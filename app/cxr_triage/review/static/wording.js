@@ -42,7 +42,7 @@ export function waitingBadges({ waiting }) {
   const { priority, cause } = waiting;
   return [
     priority === "high" && badge("High", "danger"),
-    cause === "second_opinion" && badge(words.causes[cause], "info"),
+    ["second_opinion", "after_final"].includes(cause) && badge(words.causes[cause], "info"),
     cause !== "second_opinion" && !priority && badge(words.causes.blind_sample, "info"),
     cause !== "second_opinion" && priority === "medium" && badge("Medium"),
     cause !== "second_opinion" && priority === "routine" && badge("Routine"),
