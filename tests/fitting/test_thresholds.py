@@ -77,6 +77,12 @@ def test_a_class_without_examples_is_never_predicted():
     assert 2 not in predictions(FRESH, fit(simulate(600, 0, classes=(0, 1))))
 
 
+@pytest.mark.parametrize("goal", [{}, {"error_bound": 0.05}, {"referral_rate": 0.5}])
+def test_a_withheld_class_is_never_predicted(goal):
+    thresholds = fit(simulate(1500, 0), withheld="pneumonia", **goal)
+    assert set(predictions(FRESH, thresholds)) == {-1, 0, 2}
+
+
 def test_scaling_undoes_overconfidence():
     scaling = fit_scaling(simulate(4000, 0, overconfidence=3), DENSITY)
     assert scaling.abnormal.weights[0] == pytest.approx(1 / 3, rel=0.15)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -28,6 +28,10 @@ ErrorBound = Annotated[
         max=0.5,
         help="Bound the share of wrong predictions with 95% confidence, in place of the defaults.",
     ),
+]
+Withhold = Annotated[
+    Literal["pneumonia", "covid19"] | None,
+    typer.Option(help="Always refer a chest that leans to this disease."),
 ]
 
 

@@ -17,6 +17,7 @@ def calibrate(
     ] = None,
     referral_rate: _fitting.ReferralRate = None,
     error_bound: _fitting.ErrorBound = None,
+    withhold: _fitting.Withhold = None,
     seed: _fitting.Seed = 0,
 ) -> None:
     """Fit centroids and thresholds to a site's labelled studies, and write a new bundle."""
@@ -24,7 +25,7 @@ def calibrate(
     from cxr_triage.evaluation.fitting.thresholds import Goal
     from cxr_triage.triage import load_bundle
 
-    goal = Goal(referral_rate, error_bound)
+    goal = Goal(referral_rate, error_bound, withhold)
     fit = calibrate_to_site(
         _fitting.read_manifests(manifests), load_bundle(bundle), out, goal, seed
     )

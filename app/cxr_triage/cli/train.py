@@ -35,6 +35,7 @@ def train(
     ] = None,
     referral_rate: _fitting.ReferralRate = None,
     error_bound: _fitting.ErrorBound = None,
+    withhold: _fitting.Withhold = None,
     seed: _fitting.Seed = Recipe.seed,
 ) -> None:
     """Train a network and write a finished bundle. The same command again resumes the run."""
@@ -57,6 +58,6 @@ def train(
         noisy_sources=tuple(noisy_source or ()),
         seed=seed,
     )
-    rows, goal = _fitting.read_manifests(manifests), Goal(referral_rate, error_bound)
+    rows, goal = _fitting.read_manifests(manifests), Goal(referral_rate, error_bound, withhold)
     run_dir = run_dir or Path(f"{out}.run")
     _fitting.report_bundle(*train_bundle(rows, out, run_dir, recipe, goal, parent))

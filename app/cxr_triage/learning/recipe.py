@@ -6,12 +6,13 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Recipe:
     backbone: str = "mobilenetv3_large_100.ra_in1k"
-    steps: int = 8000
-    teacher: str = "vit_small_patch14_dinov2.lvd142m"
+    steps: int = 3500
+    # Where the two are the same, the network starts from its teacher's weights.
+    teacher: str = "mobilenetv3_large_100.ra_in1k"
     # 0 trains the network on the labels alone.
-    teacher_steps: int = 2500
-    lung_steps: int = 300
-    batch_size: int = 192
+    teacher_steps: int = 3500
+    lung_steps: int = 120
+    batch_size: int = 32
     # Sources whose labels were mined from reports.
     noisy_sources: tuple[str, ...] = ()
     seed: int = 0

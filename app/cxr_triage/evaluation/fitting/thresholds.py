@@ -38,10 +38,11 @@ _DISEASES = ("pneumonia", "covid19")
 
 @dataclass(frozen=True)
 class Goal:
-    """What an operator may ask for in place of the default bounds: at most one of the two."""
-
+    # In place of the default bounds: at most one of the two.
     referral_rate: float | None = None
     error_bound: float | None = None
+    # A class that is always referred.
+    withheld: Label | None = None
 
     def __post_init__(self) -> None:
         if self.referral_rate is not None and self.error_bound is not None:
@@ -86,7 +87,7 @@ def calibrate_thresholds(
     if goal.referral_rate is not None:
         margin_rate = min(margin_rate, goal.referral_rate / 2)
     open_thresholds = Thresholds(
-        confidence=dict.fromkeys(CLASSES, 0.0),
+        confidence={label: float(label == goal.withheld) for label in CLASSES},
         margin=float(np.quantile(scores.margin, margin_rate)),
         frontal_chest_log_odds=gate.frontal_chest_log_odds,
         chest_distance=gate.chest_distance,
@@ -101,6 +102,9 @@ def calibrate_thresholds(
         confidence, guarantee = _for_error_bound(contest, chests, goal.error_bound)
     else:
         confidence, guarantee = _for_each_harm(contest, chests)
+    if goal.withheld:
+        confidence[goal.withheld] = 1.0
+        guarantee += f" A chest that leans to {CLASS_NAMES[goal.withheld]} is always referred."
     deciles = np.quantile(scores.distances.min(axis=1), np.linspace(0.1, 0.9, 9))
     return Calibration(
         scaling=scaling,
