@@ -55,7 +55,7 @@ def test_the_header_decides_only_where_it_speaks(facts, code):
         (lambda pixels: np.rot90(pixels, 3), "rotated"),
         (np.zeros_like, "blank"),
         (lambda pixels: pixels // 16, "badly_exposed"),
-        (lambda pixels: cv2.multiply(pixels, 40), "badly_exposed"),
+        (lambda pixels: cv2.add(pixels, 100), "badly_exposed"),
         (lambda pixels: pixels[::8, ::8], "too_small"),
         (lambda pixels: cv2.applyColorMap(pixels, cv2.COLORMAP_JET), "not_a_radiograph"),
     ],
