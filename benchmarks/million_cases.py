@@ -39,7 +39,8 @@ READING_MS = 1000
 
 # From the key press to the end of the frame that first holds the next radiograph.
 TIME_TO_NEXT_CASE = """() => {
-  window.shown = new Promise((resolve) => addEventListener("keydown", ({ timeStamp }) => {
+  window.shown = new Promise((resolve, fail) => addEventListener("keydown", ({ timeStamp }) => {
+    setTimeout(() => fail(new Error("No next case: has this store's worklist run out?")), 10000);
     const pane = document.getElementById("current");
     const before = pane.dataset.shown;
     new MutationObserver((_, observer) => {
@@ -173,7 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--verdicts", type=int, default=20, help="for each screen and store")
+    parser.add_argument("--verdicts", type=int, default=15, help="for each screen and store")
     parser.add_argument("--keep", type=Path, help="a folder for SQLite stores, to use them again")
     parser.add_argument("--postgresql", action="store_true", help="on clusters of its own")
     options = parser.parse_args()
