@@ -15,12 +15,12 @@ import tempfile
 from pathlib import Path
 
 import httpx2
-from pydicom.data import get_testdata_file
 
+from tests.real import pydicom_sample
 from tests.servers import run_service
 
 ROOT = Path(__file__).resolve().parents[1]
-RADIOGRAPH = Path(get_testdata_file("RG1_UNCR.dcm"))
+RADIOGRAPH = pydicom_sample("RG1_UNCR.dcm")
 PAGES = ("/docs", "/sign-in", "/worklist", "/upload", "/dashboard", "/deliveries", "/admin/users")
 
 

@@ -16,7 +16,6 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from importlib import metadata
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -24,11 +23,11 @@ from statistics import median
 import cv2
 import httpx2
 
-from cxr_triage.cli.sample import SOURCE
 from cxr_triage.imaging import read_full_depth
 from tests.pacs.inbound.support import RELATED, dcmtk, related
 from tests.pacs.orthanc import run_orthanc
 from tests.radiographs import dicom_bytes
+from tests.real import pydicom_sample
 from tests.servers import free_port, run_service
 
 SIZES = {"1024 x 1024, 8 bits": (1024, 8), "3000 x 3000, 16 bits": (3000, 16)}
@@ -95,7 +94,7 @@ def measure(receiver, send, senders, paths):
 
 
 def compare(ours, orthanc, folder, images, rounds):
-    source = metadata.distribution("pydicom-data").locate_file(SOURCE)
+    source = pydicom_sample("RG1_UNCR.dcm")
     full = read_full_depth(source.read_bytes())
     picture = cv2.normalize(full.pixels, None, 0, 65535, cv2.NORM_MINMAX)
     for receiver in (ours, orthanc):

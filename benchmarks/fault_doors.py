@@ -5,13 +5,11 @@ import time
 from collections import Counter
 from functools import cache
 from io import BytesIO
-from pathlib import Path
 
 import cv2
 import httpx2
 import numpy as np
 from pydicom import dcmread
-from pydicom.data import get_testdata_file
 from pynetdicom import AE
 
 from cxr_triage.accounts.cookies import SESSION
@@ -21,6 +19,7 @@ from cxr_triage.accounts.sessions import csrf_token, start_session
 from cxr_triage.accounts.tables import User
 from cxr_triage.imaging import read_radiograph
 from tests.radiographs import dicom_bytes
+from tests.real import pydicom_sample
 
 # With the number of images that each is sent at once.
 DOORS = {"api": 1, "batch": 20, "upload": 20, "stow": 4, "cstore": 4, "fetch": 1}
@@ -34,7 +33,7 @@ class RefusedError(Exception):
 
 @cache
 def _real_chest():
-    pixels = read_radiograph(Path(get_testdata_file("RG1_UNCR.dcm")).read_bytes()).pixels
+    pixels = read_radiograph(pydicom_sample("RG1_UNCR.dcm").read_bytes()).pixels
     return cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 

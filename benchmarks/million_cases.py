@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
-from pydicom.data import get_testdata_file
 from sqlalchemy import select, text
 
 from benchmarks.browsing import open_page, sign_in
@@ -31,6 +30,7 @@ from cxr_triage.imaging import read_radiograph
 from cxr_triage.settings import Settings
 from cxr_triage.triage import Triage, load_bundle
 from tests.browser import LAPTOP, PORTRAIT_4K
+from tests.real import pydicom_sample
 from tests.servers import run_postgresql, run_service
 
 SMALL = 10_000
@@ -115,7 +115,7 @@ def prepare_store(settings: Settings, cases: int) -> None:
         with database.reading() as session:
             if session.scalar(select(Case.id).limit(1)):
                 return
-        data = Path(str(get_testdata_file("RG1_UNCR.dcm"))).read_bytes()
+        data = pydicom_sample("RG1_UNCR.dcm").read_bytes()
         sha256 = hashlib.sha256(data).hexdigest()
         ImageStore(settings).put(sha256, data)
         bundle = load_bundle(settings.bundle)

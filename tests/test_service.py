@@ -2,17 +2,16 @@ import os
 import re
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx2
 import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
-from pydicom.data import get_testdata_file
 from sqlalchemy import text
 
 from cxr_triage import service
 from cxr_triage.cases.feature import Feature
+from tests.real import pydicom_sample
 from tests.servers import COMMAND, run_service
 
 # Every other route must refuse a request that has no credentials.
@@ -127,7 +126,7 @@ def test_runners_wrap_the_serving(settings, triage, monkeypatch):
 def test_a_real_radiograph_is_judged_by_the_shipped_bundle_and_survives_a_kill(tmp_path):
     with run_service(tmp_path / "data") as first:
         key = {"Authorization": re.search(r"Bearer cxr_[\w-]+", first.welcome)[0]}
-        with Path(get_testdata_file("RG1_UNCR.dcm")).open("rb") as file:
+        with pydicom_sample("RG1_UNCR.dcm").open("rb") as file:
             response = httpx2.post(
                 f"{first.url}/api/v1/cases", files={"file": file}, headers=key, timeout=60
             )

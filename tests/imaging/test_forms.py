@@ -27,6 +27,7 @@ from tests.radiographs import (
     image_bytes,
     png_bytes,
 )
+from tests.real import CORPUS
 
 DEEP = chest(rows=931, columns=885, bits=12)
 GREY = np.rint(DEEP / 4095 * 255).astype(np.uint8)
@@ -41,7 +42,6 @@ EXACT_SYNTAXES = {
     uid.JPEGLosslessSV1,
     uid.JPEGLSLossless,
 }
-PUBLIC_DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
 def assert_same(picture, reference=REFERENCE, *, exact):
@@ -351,15 +351,15 @@ def test_real_chest_in_jpeg_2000():
     assert spine.mean() > lung.mean() + 30
 
 
-@pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public radiographs are not here")
+@pytest.mark.skipif(not CORPUS.exists(), reason="the public radiographs are not here")
 def test_public_dicom_files_are_level_with_their_training_copies():
-    with (PUBLIC_DATA / "manifest.csv").open() as file:
+    with (CORPUS / "manifest.csv").open() as file:
         copies = {Path(row["path"]).stem: row["path"] for row in csv.DictReader(file)}
-    originals = sorted((PUBLIC_DATA / "dicom").iterdir())
+    originals = sorted((CORPUS / "dicom").iterdir())
     assert originals
     for path in originals:
         picture = network_input(read_radiograph(path.read_bytes()).pixels)
-        copy = read_radiograph((PUBLIC_DATA / copies[path.stem.split("-")[1]]).read_bytes()).pixels
+        copy = read_radiograph((CORPUS / copies[path.stem.split("-")[1]]).read_bytes()).pixels
         assert gap(picture, copy).mean() < 1.5
         assert picture.mean() == pytest.approx(copy.mean(), abs=0.1)
 

@@ -1,6 +1,5 @@
 """What an operator can set, each through a `CXR_TRIAGE_*` variable."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.parallel import CORES
 from cxr_triage.settings.accounts import AccountSettings
 from cxr_triage.settings.dashboard import DashboardSettings
 from cxr_triage.settings.operations import OperationsSettings
@@ -19,12 +19,6 @@ PREFIX = "CXR_TRIAGE_"
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
-
-
-def _default_intake_threads() -> int:
-    # One more than the cores, since a thread spends part of each case waiting for the disk.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min((cores or 1) + 1, 8)
 
 
 class Settings(
@@ -42,7 +36,8 @@ class Settings(
     database_url: SecretStr | None = None
     image_store_url: str | None = None
     bundle: Folder | None = None
-    intake_threads: int = Field(default_factory=_default_intake_threads, ge=1)
+    # One more than the cores, since a thread spends part of each case waiting for the disk.
+    intake_threads: int = Field(default=min(CORES + 1, 8), ge=1)
     max_waiting_uploads: int = Field(default=256, ge=0)
     upload_stall_seconds: float = Field(default=30, gt=0)
     log_level: LogLevel = "info"
