@@ -4,9 +4,17 @@ import shutil
 import pytest
 
 from cxr_triage.triage import BundleError, load_bundle
-from cxr_triage.triage.bundle import ARRAYS, MANIFEST, NETWORK, THRESHOLDS, WEIGHTS, save_bundle
+from cxr_triage.triage.bundle import (
+    ARRAYS,
+    MANIFEST,
+    NETWORK,
+    SEEN,
+    THRESHOLDS,
+    WEIGHTS,
+    save_bundle,
+)
 
-FILES = [MANIFEST, NETWORK, WEIGHTS, ARRAYS, THRESHOLDS]
+FILES = [MANIFEST, NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN]
 
 
 @pytest.fixture
@@ -30,6 +38,7 @@ def save_again(bundle, folder):
         density=bundle.density,
         chests=bundle.chests,
         calibration=bundle.calibration,
+        seen=bundle.seen,
     )
 
 

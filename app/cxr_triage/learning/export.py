@@ -1,9 +1,13 @@
-"""From torch weights to the ONNX network that is served."""
+"""From torch weights to the files of a bundle."""
 
 import logging
 import warnings
+from dataclasses import dataclass
 
+import numpy as np
+import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cxr_triage.learning.model import TriageNet
@@ -18,6 +22,24 @@ class _Served(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.network(pixels))
+
+
+@dataclass(frozen=True)
+class Exported:
+    onnx: bytes
+    weights: bytes
+    stage_weights: NDArray[np.float32]
+
+
+def export_network(network: TriageNet, backbone: str) -> Exported:
+    """The ONNX is made from the weights as they are stored: the large ones in half precision."""
+    state = network.state_dict()
+    stored = {k: (v.half() if v.ndim > 1 else v).cpu().contiguous() for k, v in state.items()}
+    rounded = TriageNet(backbone, pretrained=False)
+    rounded.load_state_dict(stored)
+    return Exported(
+        export_onnx(rounded), safetensors.torch.save(stored), rounded.stages.weight.detach().numpy()
+    )
 
 
 def export_onnx(network: TriageNet) -> bytes:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Set
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,14 @@ from cxr_triage.resources import resource_dir
 from cxr_triage.triage import preprocessing
 from cxr_triage.triage.decision import CLASSES
 from cxr_triage.triage.density import ChestDistribution, DensityFilter
+from cxr_triage.triage.fingerprints import fingerprint
 from cxr_triage.triage.referral import Thresholds
 from cxr_triage.triage.scores import Scaling
 
 FORMAT_VERSION = 1
 MANIFEST, NETWORK, WEIGHTS = "manifest.json", "network.onnx", "weights.safetensors"
 ARRAYS, THRESHOLDS = "centroids.safetensors", "thresholds.json"
+SEEN = "seen.safetensors"
 
 
 class BundleError(CxrTriageError):
@@ -72,6 +76,14 @@ class Bundle:
     def read(self, name: str) -> bytes:
         return (self.folder / name).read_bytes()
 
+    @cached_property
+    def seen(self) -> frozenset[int]:
+        """The fingerprint of each picture that it or its parents were fitted or calibrated on."""
+        return frozenset(safetensors.numpy.load(self.read(SEEN))["fingerprints"].tolist())
+
+    def has_seen(self, framed: NDArray[np.uint8]) -> bool:
+        return fingerprint(framed) in self.seen
+
 
 def save_bundle(
     folder: Path,
@@ -83,6 +95,7 @@ def save_bundle(
     density: DensityFilter,
     chests: ChestDistribution,
     calibration: Calibration,
+    seen: Set[int],
 ) -> Bundle:
     """Write a bundle whole or not at all. One that exists is never replaced."""
     require_new_folder(folder)
@@ -92,6 +105,7 @@ def save_bundle(
         WEIGHTS: weights,
         ARRAYS: safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()}),
         THRESHOLDS: _to_json(calibration),
+        SEEN: safetensors.numpy.save({"fingerprints": np.array(sorted(seen), np.uint64)}),
     }
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest = Manifest(
@@ -123,7 +137,7 @@ def load_bundle(folder: Path | None = None) -> Bundle:
     if not (folder / MANIFEST).is_file():
         raise BundleError("bundle_not_found", f"{folder} is not a bundle: it has no {MANIFEST}.")
     manifest = _read_manifest(folder)
-    for name in (NETWORK, WEIGHTS, ARRAYS, THRESHOLDS):
+    for name in (NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN):
         if not (folder / name).is_file():
             raise _damaged(folder, f"{name} is missing")
         with (folder / name).open("rb") as file:

@@ -21,7 +21,9 @@ from cxr_triage.evaluation.reading import map_for_fitting
 from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.triage import Bundle, Triage
 from cxr_triage.triage.bundle import NETWORK, WEIGHTS, require_new_folder, save_bundle
+from cxr_triage.triage.fingerprints import fingerprint
 from cxr_triage.triage.network import Evidence
+from cxr_triage.triage.preprocessing import frame_picture
 
 SPLIT_SHARES = {"train": 1 - CALIBRATION_SHARE, "calibration": CALIBRATION_SHARE}
 MIN_CHESTS_FOR_CENTROID = 20
@@ -41,9 +43,9 @@ def calibrate_to_site(
     rows = [row for row in rows if row.label in CHEST_LABELS]
     triage = Triage(parent)
 
-    def examine(_: Row, radiograph: Radiograph) -> Evidence | None:
+    def examine(_: Row, radiograph: Radiograph) -> tuple[Evidence, int] | None:
         forward = triage.assess(radiograph).forward
-        return forward.evidence if forward else None
+        return forward and (forward.evidence, fingerprint(frame_picture(radiograph.pixels).pixels))
 
     read = map_for_fitting(rows, examine, SPLIT_SHARES, seed)
     judged = {row: e for row, e in zip(read.rows, read.results, strict=True) if e is not None}
@@ -54,7 +56,7 @@ def calibrate_to_site(
             "No adult frontal chest is left to set thresholds on: the manifest needs rows with no "
             "split or in `calibration`, since `test` and `external` only report.",
         )
-    chests = Labelled.of(list(judged), list(judged.values()))
+    chests = Labelled.of(list(judged), [evidence for evidence, _ in judged.values()])
 
     density, scaling = parent.density, parent.calibration.scaling
     fitting = chests.take(splits != "calibration")
@@ -82,5 +84,6 @@ def calibrate_to_site(
         calibration=calibrate_thresholds(
             chests.take(splits == "calibration"), density, scaling, gate, goal
         ),
+        seen=parent.seen.union(mark for _, mark in judged.values()),
     )
     return SiteFit(bundle, len(read.rows) - len(judged), read.unreadable)
