@@ -1,4 +1,8 @@
+import threading
+
 import pytest
+from pynetdicom import evt
+from pynetdicom.acse import ACSE
 from typer.testing import CliRunner
 
 from cxr_triage.cli import build_cli
@@ -59,6 +63,20 @@ def test_each_fault_is_named(run, archive, ris, web):
     for line, cause in zip(result.stdout.splitlines(), causes, strict=True):
         assert line.startswith("FAILED") and cause in line
     assert result.exit_code == 1
+
+
+def test_a_rejection_is_named_when_the_peer_has_already_hung_up(run, archive, monkeypatch):
+    send_request = ACSE.send_request
+
+    def send_and_stall(acse):
+        closed = threading.Event()
+        acse.assoc.bind(evt.EVT_CONN_CLOSE, lambda event: closed.set())
+        send_request(acse)
+        assert closed.wait(30)
+
+    monkeypatch.setattr(ACSE, "send_request", send_and_stall)
+    result = run([dicom_to(archive, "cstore", calling_ae_title="STRANGER")])
+    assert "rejected the association: Calling AE title not recognised" in result.stdout
 
 
 @pytest.mark.parametrize(

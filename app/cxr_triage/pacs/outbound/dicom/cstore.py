@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cxr_triage.pacs.outbound.destinations import CStoreDestination
@@ -47,6 +48,7 @@ def _associate(to: CStoreDestination) -> Iterator[Association]:
     for sop_class in (Verification, *(SOP_CLASSES[kind] for kind in sorted(to.objects))):
         entity.add_requested_context(sop_class, SYNTAXES)
     connected = False
+    rejection: A_ASSOCIATE_RJ | None = None
 
     def on_open(event: evt.Event) -> None:
         nonlocal connected
@@ -58,27 +60,35 @@ def _associate(to: CStoreDestination) -> Iterator[Association]:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.settimeout(to.timeout_seconds)
 
+    def on_pdu(event: evt.Event) -> None:
+        # `Association.is_rejected` stays false if the peer hangs up before this thread looks.
+        nonlocal rejection
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            rejection = event.pdu
+
     try:
         association = entity.associate(
             to.host,
             to.port,
             ae_title=to.ae_title,
             tls_args=(to.tls.build_context(), to.host) if to.tls else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, on_open)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, on_open), (evt.EVT_PDU_RECV, on_pdu)],
         )
     except (OSError, UnicodeError) as error:
         raise cannot_connect(to.address, error) from None
     try:
         if not connected:
             connect(to, to.timeout_seconds).close()  # pynetdicom only logs the cause.
-        _check_association(to, association)
+        _check_association(to, association, rejection)
         yield association
     finally:
         association.release()
 
 
-def _check_association(to: CStoreDestination, association: Association) -> None:
-    if association.is_rejected and (rejection := association.acceptor.primitive):
+def _check_association(
+    to: CStoreDestination, association: Association, rejection: A_ASSOCIATE_RJ | None
+) -> None:
+    if rejection is not None:
         message = (
             f"{to.address} rejected the association: {rejection.reason_str}. Check that it is "
             f"{to.ae_title}, and that it knows the caller {to.calling_ae_title}."
