@@ -8,6 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from sqlalchemy import Connection, select
+
+from cxr_triage.batches.tables import Batch
 from cxr_triage.cases.images import reporting_outage, sync
 from cxr_triage.cases.record import Record
 from cxr_triage.errors import CxrTriageError
@@ -15,6 +18,12 @@ from cxr_triage.errors import CxrTriageError
 # S3 takes an object in at most 10,000 parts.
 MAX_PARTS = 9000
 MIN_PART_BYTES = 8 * 2**20
+
+
+def list_staged(connection: Connection) -> list[str]:
+    """The files that running batches still need, from the image store's root."""
+    batches = connection.scalars(select(Batch.id).where(Batch.status == "running"))
+    return [f"staging/{batch_id}" for batch_id in batches]
 
 
 class Staging:
