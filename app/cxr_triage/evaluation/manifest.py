@@ -20,6 +20,7 @@ from cxr_triage.evaluation.spellings import (
     WRONG_PICTURE_LABELS,
     fold,
 )
+from cxr_triage.imaging import Radiograph, read_file
 
 __all__ = [
     "CHEST_LABELS",
@@ -71,6 +72,9 @@ class Row:
     def patient_key(self) -> str:
         """The same for all of one patient's rows. A row without a patient stands alone."""
         return self.patient.casefold() if self.patient else str(self.path)
+
+    def read(self) -> Radiograph:
+        return read_file(self.path)
 
 
 def read_manifest(path: Path) -> list[Row]:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from cxr_triage.evaluation.manifest import ManifestError, Row, assign_splits, merge_rows
-from cxr_triage.imaging import Header, ImageError, Radiograph, read_file
+from cxr_triage.imaging import Header, ImageError, Radiograph
 from cxr_triage.parallel import map_in_order
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def map_radiographs(
 
     def attempt(row: Row) -> tuple[Row, T] | ImageError:
         try:
-            radiograph = read_file(row.path)
+            radiograph = row.read()
             row = _complete(row, radiograph.header)
             return row, function(row, radiograph)
         except ImageError as error:
