@@ -1,16 +1,20 @@
 """Run a network for training as fast as the machine allows."""
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 
 from cxr_triage.learning.model import Outputs, TriageNet
+
+AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
 
 
 def choose_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def place(network: TriageNet, device: torch.device) -> TriageNet:
+def place(network: AnyNetwork, device: torch.device) -> AnyNetwork:
     if device.type == "cpu":
         for layer in network.modules():
             if type(layer) is not nn.Conv2d or layer.groups == 1:
@@ -20,9 +24,13 @@ def place(network: TriageNet, device: torch.device) -> TriageNet:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
-def run(network: TriageNet, pixels: Tensor) -> Outputs:
+def mixed_precision(pixels: Tensor) -> torch.autocast:
     quick = pixels.is_cuda or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    with torch.autocast(pixels.device.type, torch.bfloat16, enabled=quick):
+    return torch.autocast(pixels.device.type, torch.bfloat16, enabled=quick)
+
+
+def run(network: TriageNet, pixels: Tensor) -> Outputs:
+    with mixed_precision(pixels):
         return Outputs(*(output.float() for output in network(pixels)))
 
 

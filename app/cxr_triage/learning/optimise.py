@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from cxr_triage.errors import CxrTriageError
-from cxr_triage.learning.model import TriageNet
 
 CHECKPOINT_SECONDS = 60
 HEAD_LEARNING_RATE = 1e-3
@@ -21,7 +20,7 @@ _AVERAGE_EVERY = 8
 
 
 def optimise(
-    network: TriageNet,
+    network: torch.nn.Module,
     loss: Callable[[], Tensor],
     *,
     steps: int,
