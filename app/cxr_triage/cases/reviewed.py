@@ -1,7 +1,7 @@
 """The reviewed cases, each with the verdict that stands, and as labelled rows to learn from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -33,6 +33,16 @@ FAULTS: dict[Fault, str] = {
     "copy": "an earlier case has the same picture",
 }
 CASES_PER_TRANSACTION = 1000
+
+# What tells whose radiograph a case is.
+IDENTITY = (
+    Case.id,
+    Case.patient_id,
+    Case.patient_name,
+    Case.study_instance_uid,
+    Case.picture_sha256,
+)
+Facts = Columns[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +86,13 @@ def open_store(settings: Settings) -> Iterator[tuple[Database, ImageStore]]:
         yield database, ImageStore(settings)
 
 
-def list_reviewed(session: Session) -> list[ReviewedCase]:
-    """Every case that has a review, oldest first. Whoever shows one must audit it."""
+def list_reviewed(session: Session, latest: int | None = None) -> list[ReviewedCase]:
+    """Every case that has a review, or the latest few, oldest first. Showing one needs an audit."""
     amendment, entry = aliased(Review), WorklistEntry
     own = entry.case_id == Case.id
     standing = (
         select(
-            *(Case.id, Case.sha256, Case.picture_sha256, Case.received_at, Case.decision),
-            *(Case.patient_id, Case.patient_name, Case.study_instance_uid),
+            *(*IDENTITY, Case.sha256, Case.received_at, Case.decision),
             *(Case.view_position, Case.sex, Case.age_years, Case.leaning, Review.label),
             exists().where(own, IS_OPEN).label("waits"),
             exists().where(own, entry.cause == Cause.BLIND_SAMPLE).label("drawn"),
@@ -92,16 +101,19 @@ def list_reviewed(session: Session) -> list[ReviewedCase]:
         .where(~exists().where(amendment.amends == Review.id))
         .order_by(Case.received_at, Case.id)
     )
-    cases: dict[str, Columns[*tuple[Any, ...]]] = {}
+    if latest:
+        newest = select(Case.id).where(Case.reviews.any()).order_by(Case.received_at.desc())
+        standing = standing.where(Review.case_id.in_(newest.limit(latest).correlate(None)))
+    cases: dict[str, Facts] = {}
     labels: dict[str, set[str]] = defaultdict(set)
     copies: dict[str, list[str]] = defaultdict(list)
     for case in session.execute(standing):
         if cases.setdefault(case.id, case) is case:
             copies[case.picture_sha256].append(case.id)
         labels[case.id].add(case.label)
-    patients = _group({case.id: _list_identities(case) for case in cases.values()})
+    patients = group_patients(cases.values())
 
-    def find_fault(case: Columns[*tuple[Any, ...]]) -> Fault | None:
+    def find_fault(case: Facts) -> Fault | None:
         twins = copies[case.picture_sha256]
         # Judged for the first of a picture's copies alone, however many they are.
         if twins[0] != case.id:
@@ -170,10 +182,10 @@ def read_original(images: ImageStore, sha256: str) -> Radiograph:
         raise ImageError(error.code, error.message) from None
 
 
-def _list_identities(case: Columns[*tuple[Any, ...]]) -> list[Hashable]:
+def list_identities(case: Facts) -> list[tuple[str, str]]:
     """Issuers are ignored: to join two patients costs little, and to part one leaks."""
     facts = {
-        "id": case.patient_id and case.patient_id.casefold(),
+        "id": case.patient_id,
         "name": None if case.patient_id else case.patient_name,
         "study": None if case.patient_id else case.study_instance_uid,
         "picture": case.picture_sha256,
@@ -181,8 +193,12 @@ def _list_identities(case: Columns[*tuple[Any, ...]]) -> list[Hashable]:
     return [(kind, value) for kind, value in facts.items() if value]
 
 
-def _group(identities: dict[str, list[Hashable]]) -> dict[str, str]:
-    """For each key, the first key that a chain of shared identities leads to."""
+def group_patients(cases: Iterable[Facts]) -> dict[str, str]:
+    """For each case, the first one that a chain of shared identities leads to."""
+    identities = {
+        case.id: [(kind, value.casefold()) for kind, value in list_identities(case)]
+        for case in cases
+    }
     holders = defaultdict(list)
     for key, own in identities.items():
         for identity in own:
