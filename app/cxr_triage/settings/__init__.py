@@ -10,6 +10,7 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.parallel import CORES
 from cxr_triage.settings.accounts import AccountSettings
 from cxr_triage.settings.dashboard import DashboardSettings
+from cxr_triage.settings.models import ModelSettings
 from cxr_triage.settings.operations import OperationsSettings
 from cxr_triage.settings.pacs import PacsSettings
 from cxr_triage.settings.review import ReviewSettings
@@ -25,6 +26,7 @@ class Settings(
     BaseSettings,
     AccountSettings,
     DashboardSettings,
+    ModelSettings,
     OperationsSettings,
     PacsSettings,
     ReviewSettings,

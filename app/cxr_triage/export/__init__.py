@@ -1,0 +1,1 @@
+"""Reviewed cases as a manifest with de-identified images."""
