@@ -50,7 +50,7 @@ def time_parts(record, served, chests):
             "reading the bytes from a socket": partial(pass_through, sender, receiver, data, room),
             "SHA-256 of the original": partial(hashlib.sha256, data),
             "decoding": partial(read_radiograph, data),
-            "the network": partial(record.intake.triage.network.run, framed),
+            "the network": partial(record.triage.network.run, framed),
             "writing and syncing the original": lambda: record.images.put(next(names), data),
             "a synced commit of one row": partial(commit_one_row, record.database),
         }

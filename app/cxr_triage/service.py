@@ -16,23 +16,28 @@ from cxr_triage.allocator import settle_heap
 from cxr_triage.batches import feature as batches
 from cxr_triage.cases import endpoints as cases
 from cxr_triage.cases.feature import Feature
+from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.intake import Assessor
 from cxr_triage.cases.record import Record
 from cxr_triage.dashboard import feature as dashboard
+from cxr_triage.database import Database
+from cxr_triage.lifecycle import feature as lifecycle
+from cxr_triage.lifecycle.roles import follow_setting
+from cxr_triage.lifecycle.serving import ServedModel
+from cxr_triage.lifecycle.shelf import Shelf
 from cxr_triage.operations import feature as operations
 from cxr_triage.pacs.inbound import feature as inbound
 from cxr_triage.pacs.outbound import feature as outbound
 from cxr_triage.review import feature as review
 from cxr_triage.review.withholding import find_withheld
 from cxr_triage.settings import Settings
-from cxr_triage.triage import Triage, load_bundle
 from cxr_triage.web import health
 from cxr_triage.web.bodies import BodyLimits
 from cxr_triage.web.problems import add_problem_handlers
 from cxr_triage.web.requests import RequestLog
 from cxr_triage.work import prepare_store, run_worker
 
-FEATURES = (review, dashboard, batches, inbound, outbound, operations)
+FEATURES = (review, dashboard, batches, inbound, outbound, lifecycle, operations)
 
 
 def build_features(settings: Settings) -> list[Feature]:
@@ -40,13 +45,26 @@ def build_features(settings: Settings) -> list[Feature]:
 
 
 def open_record(
-    settings: Settings, triage: Assessor | None = None, features: Sequence[Feature] | None = None
+    settings: Settings,
+    triage: Assessor | None = None,
+    features: Sequence[Feature] | None = None,
+    *,
+    is_server: bool = False,
 ) -> Record:
     """The record with every feature's hooks, for any process that adds cases or reviews."""
+
+    def open_model(database: Database, images: ImageStore) -> Assessor:
+        if triage:
+            return triage
+        shelf = Shelf(settings, database, images)
+        if is_server:  # A worker's or a command's stale setting must not switch the whole site.
+            follow_setting(shelf)
+        return ServedModel(shelf)
+
     features = features or build_features(settings)
     record = Record(
         settings,
-        triage or Triage(load_bundle(settings.bundle)),
+        open_model,
         [hook for feature in features for hook in feature.case_hooks],
         [hook for feature in features for hook in feature.review_hooks],
     )
@@ -57,7 +75,7 @@ def open_record(
 def create_app(settings: Settings, triage: Assessor | None = None) -> FastAPI:
     """Loads the bundle and migrates now, so that a failure of either stops the start plainly."""
     features = build_features(settings)
-    record = open_record(settings, triage, features)
+    record = open_record(settings, triage, features, is_server=True)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

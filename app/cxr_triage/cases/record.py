@@ -15,10 +15,10 @@ from cxr_triage.cases.intake import BYTES_PER_THREAD, Assessor, CaseHook, Intake
 from cxr_triage.cases.queries import get_case
 from cxr_triage.cases.reviews import ReviewHook, Reviews
 from cxr_triage.cases.tables import Case
-from cxr_triage.database import open_database
+from cxr_triage.database import Database, open_database
 from cxr_triage.imaging import read_radiograph
 from cxr_triage.settings import Settings
-from cxr_triage.triage import render_overlay
+from cxr_triage.triage import Bundle, render_overlay
 from cxr_triage.web.room import UploadRoom
 
 # Each holds a few megabytes, and its list of files.
@@ -32,7 +32,7 @@ class Record:
     def __init__(
         self,
         settings: Settings,
-        triage: Assessor,
+        open_model: Callable[[Database, ImageStore], Assessor],
         case_hooks: Sequence[CaseHook] = (),
         review_hooks: Sequence[ReviewHook] = (),
     ) -> None:
@@ -40,12 +40,23 @@ class Record:
         self.settings = settings
         self.database = open_database(settings)
         self.images = ImageStore(settings)
+        triage = open_model(self.database, self.images)
         self.intake = Intake(self.database, self.images, triage, threads=threads, hooks=case_hooks)
         self.reviews = Reviews(review_hooks)
         waiting = settings.max_waiting_uploads
         self.upload_room = UploadRoom(2 * threads, waiting, slot_bytes=BYTES_PER_THREAD // 2)
         self.batch_room = UploadRoom(BATCH_UPLOADS, waiting)
         self._image_threads = ThreadPoolExecutor(threads, thread_name_prefix="image")
+
+    @property
+    def triage(self) -> Assessor:
+        """The model that serves now. It keeps its bundle, whatever is promoted later."""
+        return getattr(self.intake.triage, "current", self.intake.triage)
+
+    @property
+    def bundle(self) -> Bundle | None:
+        """The one that serves now. None for a stand-in for the model."""
+        return getattr(self.triage, "bundle", None)
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Do work on a whole image in one of a few threads, in order of arrival."""

@@ -4,7 +4,6 @@ from contextlib import contextmanager
 from cxr_triage.cases.feature import Feature
 from cxr_triage.cases.record import Record
 from cxr_triage.dashboard import endpoints
-from cxr_triage.dashboard.figures import serving_bundle
 from cxr_triage.dashboard.hooks import Tallier
 from cxr_triage.dashboard.recount import prepare_tallies
 from cxr_triage.settings import Settings
@@ -22,5 +21,5 @@ def build_feature(settings: Settings) -> Feature:
 
 @contextmanager
 def _prepare(record: Record) -> Iterator[None]:
-    prepare_tallies(record.database, serving_bundle(record), record.settings.time_zone)
+    prepare_tallies(record.database, record.bundle, record.settings.time_zone)
     yield

@@ -17,7 +17,6 @@ from cxr_triage.dashboard.tallies import Counts, Tallies, reading_one_moment
 from cxr_triage.dashboard.volume import Volume, measure_volume
 from cxr_triage.dashboard.waits import Waits, find_longest_open_wait, measure_waits
 from cxr_triage.database import now
-from cxr_triage.triage import Bundle
 
 MEASURES = (
     marks.VOLUME,
@@ -48,12 +47,8 @@ class Figures(BaseModel):
     notice: str = NOTICE
 
 
-def serving_bundle(record: Record) -> Bundle | None:
-    """None for a stand-in for the model."""
-    return getattr(record.intake.triage, "bundle", None)
-
-
 def gather_figures(record: Record, query: PeriodQuery) -> Figures:
+    bundle = record.bundle
     with reading_one_moment(record.database) as session:
         tallies = Tallies(session)
         period = query.resolve(now().astimezone(tallies.zone).date(), tallies.first_day)
@@ -64,7 +59,7 @@ def gather_figures(record: Record, query: PeriodQuery) -> Figures:
             name: find_longest_open_wait(session, name, now()) for name in get_args(ListPriority)
         }
         drift = None
-        if bundle := serving_bundle(record):
+        if bundle:
             measure = marks.distances_measure(bundle.id)
             whole, recent = tallies.read([measure], [period, period.final_days(RECENT_DAYS)])
             drift = Drift(

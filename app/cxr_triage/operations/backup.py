@@ -15,11 +15,12 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from cxr_triage.accounts.audit import audit
-from cxr_triage.batches.tables import Batch
-from cxr_triage.cases.images import ImageStore, name_of, sync, write_through
+from cxr_triage.batches.staging import list_staged
+from cxr_triage.cases.images import ImageStore, make_folder, name_of, sync, write_through
 from cxr_triage.cases.tables import Case, Original
 from cxr_triage.database import Database, StoreUnavailableError, now
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.lifecycle.shelf import list_bundle_files
 from cxr_triage.operations.backup_folder import (
     MANIFEST,
     ORIGINALS,
@@ -40,8 +41,8 @@ MAX_SNAPSHOTS = 20
 def list_needed_files(connection: sa.Connection) -> dict[str, str | None]:
     """What the record expects in the image store, each with its SHA-256 if the record has that."""
     # The uploads first, since each is deleted when its batch ends.
-    batches = connection.scalars(sa.select(Batch.id).where(Batch.status == "running"))
-    needed: dict[str, str | None] = {f"staging/{batch_id}": None for batch_id in batches}
+    needed: dict[str, str | None] = dict.fromkeys(list_staged(connection))
+    needed |= list_bundle_files(connection)
     originals = connection.scalars(sa.select(Original.sha256))
     return needed | {name_of(sha256): sha256 for sha256 in originals}
 
@@ -92,7 +93,7 @@ class _Copier:
 
     def _copy(self, name: str, expected: str | None) -> str | None:
         path = self.root / name
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        make_folder(path.parent)
         if self.earlier and expected and digest(self.earlier / name) == expected:
             with suppress(OSError):  # It is on another file system.
                 path.hardlink_to(self.earlier / name)

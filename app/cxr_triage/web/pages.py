@@ -21,6 +21,7 @@ NAVIGATION = (
     ("Upload", "/upload", _READERS),
     ("Dashboard", "/dashboard", _READERS),
     ("Deliveries", "/deliveries", ("admin",)),
+    ("Models", "/admin/models", ("admin",)),
     ("Users and keys", "/admin/users", ("admin",)),
     ("Audit", "/admin/audit", ("admin",)),
 )

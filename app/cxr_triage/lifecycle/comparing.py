@@ -1,0 +1,176 @@
+"""Two bundles side by side, on the cases of patients that neither has seen."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, computed_field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cxr_triage import NOTICE
+from cxr_triage.cases.reviewed import (
+    IDENTITY,
+    Facts,
+    ReviewedCase,
+    group_patients,
+    list_identities,
+    list_reviewed,
+)
+from cxr_triage.cases.tables import Case
+from cxr_triage.lifecycle.judging import Judged, Mapper, in_parts, judge_cases
+from cxr_triage.lifecycle.rule import MEASURES, Difference, Finding, Pair, Result, overall, weigh
+from cxr_triage.lifecycle.shelf import Shelf
+from cxr_triage.settings import Settings
+from cxr_triage.triage import Triage
+
+# The latest reviewed cases, and a sample of the others from the same time.
+MAX_REVIEWED, MAX_UNREAD = 10_000, 5000
+
+_FACTS = select(*IDENTITY, Case.sha256, Case.model_id, Case.decision, Case.leaning)
+_LINKS: dict[str, Any] = {
+    "id": Case.patient_id,
+    "study": Case.study_instance_uid,
+    "picture": Case.picture_sha256,
+}
+
+
+class Comparison(BaseModel):
+    serving_id: str
+    candidate_id: str
+    # The cases that count: with a verdict, and without.
+    reviewed: int
+    unread: int
+    # The other reviewed cases, by cause.
+    left_out: dict[str, int]
+    differences: dict[str, Difference]
+    notice: str = NOTICE
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def finding(self) -> Finding:
+        return overall(self.differences)
+
+    @property
+    def passed(self) -> bool:
+        return self.finding in ("better", "no_worse")
+
+
+def read_margins(settings: Settings) -> dict[str, float]:
+    return {name: getattr(settings, f"margin_{name}") for name in MEASURES}
+
+
+def compare_bundles(shelf: Shelf, serving: Triage, candidate: Triage, mapper: Mapper) -> Comparison:
+    """Neither bundle need be in the store."""
+    with shelf.database.reading() as session:
+        reviewed = list_reviewed(session, MAX_REVIEWED)
+    # A prediction on a picture that a reader found unfit is wrong, so those cases count.
+    settled = [case for case in reviewed if case.fault in (None, "unreadable", "not_judged")]
+    left_out = Counter[str](case.fault or "" for case in reviewed)
+    bench = _Bench(shelf, serving, candidate, mapper)
+    unseen = bench.pair([case.id for case in settled])
+    pairs = [_label(unseen[case.id], case) for case in settled if case.id in unseen]
+
+    unread_weight = 1.0
+    if pairs:
+        since = next(case.received_at for case in settled if case.id in unseen)
+        # Training took some of the reviewed cases, so the unread ones are thinned to match.
+        kept = len(pairs) / sum(case.received_at >= since for case in settled)
+        with shelf.database.reading() as session:
+            sample, unread_count = _sample_unread(session, since, kept)
+        # Together, so that a patient's read and unread cases count as one.
+        both = bench.pair([*unseen, *sample])
+        pairs = [_label(both[case.id], case) for case in settled if case.id in both]
+        unread = [both[case_id] for case_id in sample if case_id in both]
+        unread_weight = kept * unread_count / len(unread) if unread else 1.0
+        pairs += unread
+
+    with_verdict = sum(pair.label is not None for pair in pairs)
+    pairs = [pair for pair in pairs if pair.serving.leaning or pair.candidate.leaning]
+    counted = sum(pair.label is not None for pair in pairs)
+    lost = sum(case.id in bench.lost for case in settled)
+    causes = {
+        "seen": len(settled) - with_verdict - lost,
+        "lost": lost,
+        "turned_away": with_verdict - counted,
+        **{fault: left_out[fault] for fault in ("disputed", "awaiting_reader", "copy")},
+    }
+    return Comparison(
+        serving_id=serving.bundle.id,
+        candidate_id=candidate.bundle.id,
+        reviewed=counted,
+        unread=len(pairs) - counted,
+        left_out={cause: count for cause, count in causes.items() if count},
+        differences=weigh(pairs, read_margins(shelf.settings), unread_weight),
+    )
+
+
+class _Bench:
+    def __init__(self, shelf: Shelf, serving: Triage, candidate: Triage, mapper: Mapper) -> None:
+        self.shelf, self.serving, self.candidate, self.mapper = shelf, serving, candidate, mapper
+        self.lost: set[str] = set()
+
+    def pair(self, case_ids: Sequence[str]) -> dict[str, Pair]:
+        """Both results for each case, unless either bundle has seen a picture of its patient."""
+        with self.shelf.database.reading() as session:
+            cases = _find_patients_cases(session, case_ids)
+        patients = group_patients(cases.values())
+        asked = [cases[case_id] for case_id in case_ids if case_id in cases]
+        judged: dict[str, Judged] = {}
+        seen: set[str] = set()
+        # A patient's other cases are opened only if those that were asked for leave it in doubt.
+        for group in (asked, list(cases.values())):
+            waiting = [c for c in group if c.id not in judged and patients[c.id] not in seen]
+            judged |= self._judge(self.candidate, waiting)
+            seen |= {patients[c.id] for c in waiting if self._may_have_seen(judged.get(c.id))}
+        clean = [case for case in asked if patients[case.id] not in seen]
+
+        results = {case.id: Result(case.decision == "predict", case.leaning) for case in clean}
+        stale = [case for case in clean if case.model_id != self.serving.bundle.id]
+        results |= {key: one.result for key, one in self._judge(self.serving, stale).items()}
+        return {
+            case.id: Pair(patients[case.id], results[case.id], judged[case.id].result)
+            for case in clean
+            if case.id not in self.lost
+        }
+
+    def _judge(self, triage: Triage, cases: Sequence[Facts]) -> dict[str, Judged]:
+        judged = judge_cases(self.shelf, triage, [(c.id, c.sha256) for c in cases], self.mapper)
+        self.lost |= {case.id for case in cases} - judged.keys()
+        return judged
+
+    def _may_have_seen(self, judged: Judged | None) -> bool:
+        bundles = (self.serving.bundle, self.candidate.bundle)
+        return judged is None or any(judged.fingerprint in bundle.seen for bundle in bundles)
+
+
+def _label(pair: Pair, case: ReviewedCase) -> Pair:
+    return pair._replace(label=case.label, typical=case.referred or case.drawn)
+
+
+def _find_patients_cases(session: Session, case_ids: Sequence[str]) -> dict[str, Facts]:
+    """These cases, and all that share a patient or a picture with them, however far removed."""
+    cases: dict[str, Facts] = {}
+    followed: set[tuple[str, str]] = set()
+    wanted = [(Case.id, list(case_ids))]
+    while any(values for _, values in wanted):
+        found = {
+            case.id: case
+            for column, values in wanted
+            for some in in_parts(values)
+            for case in session.execute(_FACTS.where(column.in_(some)))
+        }
+        cases |= found
+        new = {one for case in found.values() for one in list_identities(case)} - followed
+        followed |= new
+        wanted = [(column, [v for k, v in new if k == kind]) for kind, column in _LINKS.items()]
+    return cases
+
+
+def _sample_unread(session: Session, since: datetime, share: float) -> tuple[list[str], int]:
+    """That share of the unreviewed cases since a time, and how many they are in all."""
+    unread = select(Case.id).where(Case.received_at >= since, ~Case.reviews.any())
+    case_ids = session.scalars(unread).all()
+    # Ids are random, so the lowest are a fair sample, and much the same one next time.
+    return sorted(case_ids)[: min(round(share * len(case_ids)), MAX_UNREAD)], len(case_ids)
