@@ -1,12 +1,12 @@
 """A batch, from the start of its upload to its last result, beside the usual stack in a loop.
 
-    python -m benchmarks.batches [--files 1000 10000] [--zip]
+    python -m benchmarks.batches [--quick] [--zip]
 
-Each batch has a fresh server. At the end it times single cases while a batch is being judged.
+Each batch has a fresh server. The largest needs 11 GB of disk. At the end it times single cases
+while a batch is being judged.
 """
 
 import argparse
-import os
 import tempfile
 import time
 import zipfile
@@ -14,12 +14,15 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from benchmarks.chests import PANEL, SMALL, Chests, name_size
+from benchmarks.chests import PANEL, SMALL, Chests
+from benchmarks.memory import MAX_GROWTH_MB
 from benchmarks.served import serve
-from benchmarks.tables import at_least, print_headings, print_row
+from benchmarks.tables import at_least, mark, print_headings, print_row
 from benchmarks.usual_server import UsualStore
 from cxr_triage.batches.client import BatchClient
 
+# Size, bits, and the files in each batch. Most small exports have 8 bits, and take half the disk.
+BATCHES = ((SMALL, 8, (1000, 10_000)), (SMALL, 16, (1000,)), (PANEL, 16, (100,)))
 # A loop's rate does not depend on its length.
 LOOP_FILES = 40
 
@@ -28,37 +31,39 @@ def time_usual_loop(chests):
     with tempfile.TemporaryDirectory() as name:
         store, paths = UsualStore(Path(name, "data")), chests.write(Path(name), LOOP_FILES)
         store.submit(chests.make())
-        os.sync()
         started = time.perf_counter()
         for path in paths:
             store.submit(path.read_bytes())
         return len(paths) / (time.perf_counter() - started)
 
 
-def write_zip(folder, chests, files):
-    with zipfile.ZipFile(folder / "all.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+def write_zip(path, chests, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for number in range(files):
             archive.writestr(f"{number}.dcm", chests.make())
-    return [folder / "all.zip"]
+    return path
 
 
-def run_batch(served, paths, meanwhile=lambda: time.sleep(0.2)):
-    with closing(BatchClient(served.url, served.key, None)) as client:
-        batch = client.send([(path, path.name) for path in paths], lambda _: None)
-        while batch["status"] == "running":
-            meanwhile()
-            batch = client.get(batch["id"], limit=0)
+def connect(served):
+    return closing(BatchClient(served.url, served.key, None))
+
+
+def wait_for(client, batch, meanwhile=lambda: time.sleep(0.1)):
+    while batch["status"] == "running":
+        meanwhile()
+        batch = client.get(batch["id"], limit=0)
     assert batch["judged"] == batch["total"], batch
 
 
 def time_batch(chests, files, zipped):
     """Files a second, the server's processor ms for each, and its peak megabytes."""
-    with serve() as served:
-        folder = served.folder
-        paths = write_zip(folder, chests, files) if zipped else chests.write(folder, files)
-        os.sync()
+    with serve() as served, connect(served) as client:
+        archive = zipped and write_zip(served.folder / "all.zip", chests, files)
         cpu, started = served.cpu_seconds(), time.perf_counter()
-        run_batch(served, paths)
+        if archive:
+            wait_for(client, client.send([(archive, archive.name)], lambda _: None))
+        else:
+            wait_for(client, served.post_batch(chests, files))
         rate = files / (time.perf_counter() - started)
         return rate, 1000 * (served.cpu_seconds() - cpu) / files, served.megabytes("VmHWM")
 
@@ -69,17 +74,17 @@ def time_overtaking(chests):
         waits += served.post_cases(chests, 1)
 
     idle, busy = [], []
-    with serve() as served:
+    with serve() as served, connect(served) as client:
         for _ in range(15):
             time_one(idle)
-        run_batch(served, chests.write(served.folder, 250), lambda: time_one(busy))
+        wait_for(client, served.post_batch(chests, 400), lambda: time_one(busy))
     alone, during = (1000 * median(waits) for waits in (idle, busy))
     print(f"\nA single case's median wait: {alone:.0f} ms alone, {during:.0f} ms during a batch.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--files", type=int, nargs="+", default=[1000], help="of the small size")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the files")
     parser.add_argument("--zip", action="store_true", help="one zip, in place of loose files")
     options = parser.parse_args()
     print_headings(
@@ -90,18 +95,19 @@ def main():
         "our CPU ms a file",
         "our peak MB",
     )
-    for size, batches in ((SMALL, options.files), (PANEL, [min(100, *options.files)])):
-        chests = Chests(size)
+    for size, bits, batches in BATCHES:
+        chests, peaks = Chests(size, bits), []
         usual = time_usual_loop(chests)
-        for files in batches:
+        for files in (files // 10 if options.quick else files for files in batches):
             rate, cpu, peak = time_batch(chests, files, options.zip)
+            peaks.append(peak)
             print_row(
-                name_size(size),
+                chests.name,
                 f"{files:,}",
                 f"{rate:.1f} / {usual:.1f}",
                 at_least(rate / usual, 10),
                 f"{cpu:.0f}",
-                f"{peak:.0f}",
+                mark(f"{peak:.0f}", peak - peaks[0] <= MAX_GROWTH_MB),
             )
     time_overtaking(Chests(SMALL))
 

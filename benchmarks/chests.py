@@ -1,5 +1,6 @@
 """pydicom-data's real chest radiograph, at any size, in any syntax, and as many distinct cases."""
 
+import os
 from functools import cache
 from itertools import count
 
@@ -27,11 +28,11 @@ def _read_source():
     return pydicom.dcmread(pydicom_sample("RG1_UNCR.dcm"))
 
 
-def real_dicom(size, syntax=uid.ExplicitVRLittleEndian, **tags):
-    """In 16 bits with its own window, or in 8 where the syntax holds no more."""
+def real_dicom(size, syntax=uid.ExplicitVRLittleEndian, bits=16, **tags):
+    """With its own window. In 8 bits where the syntax holds no more."""
     source = _read_source()
     pixels = cv2.resize(source.pixel_array, size, interpolation=cv2.INTER_LINEAR)
-    shift = source.BitsStored - 8 if syntax == uid.JPEGBaseline8Bit else 0
+    shift = source.BitsStored - 8 if bits == 8 or syntax == uid.JPEGBaseline8Bit else 0
     return dicom_bytes(
         (pixels >> shift).astype(np.uint8 if shift else np.uint16),
         syntax=syntax,
@@ -44,22 +45,25 @@ def real_dicom(size, syntax=uid.ExplicitVRLittleEndian, **tags):
 
 
 class Chests:
-    """Uncompressed files, each with a new UID, a new patient and a mark in its corner."""
+    """Uncompressed files, each with new UIDs, a new patient and a mark in its corner."""
 
-    def __init__(self, size):
+    def __init__(self, size, bits=16):
+        self.name = name_size(size) + (", 8 bits" if bits == 8 else "")
         columns, rows = size
         first = (_UID % 0).decode()
-        template = real_dicom(size, SOPInstanceUID=first, PatientID=first)
-        start, self._step = len(template) - 2 * rows * columns, max(1, columns // 200)
-        self._header = template[:start]
-        self._top = np.frombuffer(template, "<u2", self._step * columns, start).reshape(-1, columns)
+        uids = {"StudyInstanceUID": f"{first}.1", "SeriesInstanceUID": f"{first}.2"}
+        template = real_dicom(size, bits=bits, SOPInstanceUID=first, PatientID=first, **uids)
+        start, self._step = len(template) - bits // 8 * rows * columns, max(1, columns // 200)
+        self._header, self._white = template[:start], 2 ** (bits - 2)
+        top = np.frombuffer(template, f"<u{bits // 8}", self._step * columns, start)
+        self._top = top.reshape(-1, columns)
         self._rest = memoryview(template)[start + self._top.nbytes :]
 
     def make_parts(self):
         """A file in pieces, the largest shared: a sender that copies takes the server's cores."""
         serial, top = next(_serial_numbers), self._top.copy()
         for bit in range(20):
-            top[:, self._step * bit : self._step * (bit + 1)] = (serial >> bit & 1) << 14
+            top[:, self._step * bit : self._step * (bit + 1)] = (serial >> bit & 1) * self._white
         return [self._header.replace(_UID % 0, _UID % serial) + top.tobytes(), self._rest]
 
     def make(self):
@@ -69,4 +73,5 @@ class Chests:
         paths = [folder / f"{number}.dcm" for number in range(files)]
         for path in paths:
             path.write_bytes(self.make())
+        os.sync()  # So that no timed sync waits for these.
         return paths

@@ -17,8 +17,19 @@ from pathlib import Path
 
 from tests.servers import answers, free_port, run_service
 
-FORM_START = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="a.dcm"\r\n\r\n'
-FORM_END = b"\r\n--cut--\r\n"
+# As long as curl's: the length sets how fast a parser can look for it.
+BOUNDARY = "-" * 24 + "tnWwKcJq0dXbY7hL3sVfZe"
+FORM = f"multipart/form-data; boundary={BOUNDARY}"
+
+
+def list_form_parts(chests, field, files):
+    """A form of new files, made as it is sent."""
+    for number in range(files):
+        disposition = f'form-data; name="{field}"; filename="{number:06}.dcm"'
+        yield f"--{BOUNDARY}\r\nContent-Disposition: {disposition}\r\n\r\n".encode()
+        yield from chests.make_parts()
+        yield b"\r\n"
+    yield f"--{BOUNDARY}--\r\n".encode()
 
 
 @dataclass
@@ -43,33 +54,52 @@ class Served:
         numbers, times = count(), []
 
         def send(_):
-            with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=600)) as http:
+            with self._connect() as http:
                 while (number := next(numbers)) < cases:
-                    parts, started = chests.make_parts(), time.perf_counter()
-                    self._post(http, parts, as_form=with_forms and number % 2)
+                    as_form = with_forms and number % 2
+                    parts = (
+                        [*list_form_parts(chests, "file", 1)] if as_form else chests.make_parts()
+                    )
+                    media_type, length = FORM if as_form else "application/dicom", _measure(parts)
+                    started = time.perf_counter()
+                    case = self._post(http, "cases", parts, media_type, length, expect=201)
                     times.append(time.perf_counter() - started)
+                    assert case["leaning"], "The network did not judge it: not the usual path."
 
         with ThreadPoolExecutor(clients) as threads:
             list(threads.map(send, range(clients)))
         return times
 
-    def _post(self, http, parts, *, as_form):
-        parts = [FORM_START, *parts, FORM_END] if as_form else parts
+    def post_batch(self, chests, files):
+        """Its progress. The files are never on the sender's disk."""
+        none, one = (_measure(list_form_parts(chests, "files", n)) for n in (0, 1))
+        form, length = list_form_parts(chests, "files", files), none + files * (one - none)
+        with self._connect() as http:
+            return self._post(http, "batches", form, FORM, length, expect=202)
+
+    def _connect(self):
+        return closing(HTTPConnection(self.url.removeprefix("http://"), timeout=600))
+
+    def _post(self, http, route, parts, media_type, length, *, expect):
         headers = {
             "Authorization": f"Bearer {self.key}",
-            "Content-Length": sum(map(len, parts)),
-            "Content-Type": "multipart/form-data; boundary=cut" if as_form else "application/dicom",
+            "Content-Length": length,
+            "Content-Type": media_type,
         }
-        http.request("POST", "/api/v1/cases", parts, headers)
+        http.request("POST", f"/api/v1/{route}", parts, headers)
         response = http.getresponse()
         answer = response.read()
-        assert response.status == 201, answer
-        assert json.loads(answer)["leaning"], "The network did not judge it: not the usual path."
+        assert response.status == expect, answer
+        return json.loads(answer)
 
     def delete_originals(self):
         """So that a long run needs little disk."""
         for original in self.folder.glob("data/originals/??/*"):
             original.unlink()
+
+
+def _measure(parts):
+    return sum(map(len, parts))
 
 
 def _wait_for(url, process):
