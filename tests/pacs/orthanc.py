@@ -1,6 +1,7 @@
 """A real archive for tests and benchmarks: Orthanc with its DICOMweb plugin."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +15,7 @@ import httpx2
 import pytest
 from pydicom import dcmread
 
-from tests.servers import free_port
+from tests.servers import free_port, require_program
 
 PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
@@ -48,11 +49,7 @@ class Orthanc:
 
 @contextmanager
 def run_orthanc(*, callers=("CXR_TRIAGE",), **configuration):
-    """An empty Orthanc; keywords replace its settings. Skips the test where it is not installed.
-
-    Orthanc 1.10 has no setting for the address to bind, and listens on every interface. So it is
-    told to refuse HTTP from other hosts, and DICOM from all but the callers at 127.0.0.1.
-    """
+    """An empty Orthanc on loopback; keywords replace its settings. Skips where there is none."""
     program = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
     if not (program and PLUGIN.exists()):
         pytest.skip("Orthanc and its DICOMweb plugin are not installed")
@@ -77,8 +74,9 @@ def run_orthanc(*, callers=("CXR_TRIAGE",), **configuration):
         file.write_text(json.dumps(settings))
         url = f"{'https' if settings.get('SslEnabled') else 'http'}://127.0.0.1:{settings['HttpPort']}"
         user = next(iter(settings.get("RegisteredUsers", {}).items()), None)
+        environment = os.environ | {"LD_PRELOAD": _build_loopback_library(folder)}
         with (
-            subprocess.Popen([program, f"--logfile={log}", file]) as process,
+            subprocess.Popen([program, f"--logfile={log}", file], env=environment) as process,
             httpx2.Client(
                 base_url=url, auth=user, verify=False, trust_env=False, timeout=60
             ) as api,
@@ -88,6 +86,12 @@ def run_orthanc(*, callers=("CXR_TRIAGE",), **configuration):
                 yield Orthanc(api, url, settings["DicomPort"], settings["DicomAet"], process.pid)
             finally:
                 process.kill()
+
+
+def _build_loopback_library(folder):
+    source, library = Path(__file__).with_name("loopback.c"), f"{folder}/loopback.so"
+    subprocess.run([require_program("cc"), "-shared", "-fPIC", "-o", library, source], check=True)
+    return library
 
 
 def _wait_until_serving(process, api, log):
