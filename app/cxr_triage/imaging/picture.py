@@ -59,6 +59,10 @@ class Picture:
     def _present(self, pixels: Pixels) -> Pixels:
         if self.shutter:
             pixels = np.where(self.shutter(pixels.shape), 0, pixels)
-        transpose, down, across = ORIENTATIONS.get(self.orientation, (False, 1, 1))
         # Never a view of the file's bytes, which would keep them in memory.
-        return np.require((pixels.T if transpose else pixels)[::down, ::across], None, ["C", "O"])
+        return np.require(turn_upright(pixels, self.orientation), None, ["C", "O"])
+
+
+def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
+    transpose, down, across = ORIENTATIONS.get(orientation, (False, 1, 1))
+    return (pixels.T if transpose else pixels)[::down, ::across]

@@ -42,6 +42,12 @@ def read_full_depth(data: bytes) -> FullDepth:
         return _decode(data, reduce=False).render_full_depth()
 
 
+def read_picture(data: bytes) -> Picture:
+    """The stored samples at full size, with the way to show them. Raises ImageError."""
+    with failing_as(damaged("it could not be decoded")), np.errstate(all="ignore"):
+        return _decode(data, reduce=False)
+
+
 def read_header(data: bytes) -> Header:
     """The facts of any DICOM object, with or without pixels; empty for other formats.
 
