@@ -44,8 +44,9 @@ def calibrate_to_site(
     triage = Triage(parent)
 
     def examine(_: Row, radiograph: Radiograph) -> tuple[Evidence, int] | None:
-        forward = triage.assess(radiograph).forward
-        return forward and (forward.evidence, fingerprint(frame_picture(radiograph.pixels).pixels))
+        if (forward := triage.assess(radiograph).forward) is None:
+            return None
+        return forward.evidence, fingerprint(frame_picture(radiograph.pixels).pixels)
 
     read = map_for_fitting(rows, examine, SPLIT_SHARES, seed)
     judged = {row: e for row, e in zip(read.rows, read.results, strict=True) if e is not None}
