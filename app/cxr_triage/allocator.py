@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
@@ -27,6 +27,14 @@ def tune_allocator() -> None:
         mallopt(M_ARENA_MAX, 1)
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+def keep_large_buffers() -> None:
+    """For training: each step would otherwise fault a gigabyte of activations in afresh."""
+    if _IS_GLIBC:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, -1)
 
 
 @contextmanager

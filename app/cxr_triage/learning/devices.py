@@ -3,8 +3,10 @@
 from typing import TypeVar
 
 import torch
+from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 
+from cxr_triage.allocator import keep_large_buffers
 from cxr_triage.learning.model import Outputs, TriageNet
 
 AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
@@ -16,7 +18,10 @@ def choose_device() -> torch.device:
 
 def place(network: AnyNetwork, device: torch.device) -> AnyNetwork:
     if device.type == "cpu":
+        keep_large_buffers()
         for layer in network.modules():
+            if type(layer) is SqueezeExcite:
+                layer.__class__ = _ChannelsLastSqueezeExcite
             if type(layer) is not nn.Conv2d or layer.groups == 1:
                 continue
             if (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
@@ -40,3 +45,12 @@ class _Float32Conv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False):
             return super().forward(input.float()).to(input.dtype)
+
+
+class _ChannelsLastSqueezeExcite(SqueezeExcite):
+    """The gradient of a mean comes back channels first, and is slow to add to the other."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        squeezed = x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+        gate: Tensor = self.gate(self.conv_expand(self.act1(self.conv_reduce(squeezed))))
+        return x * gate
