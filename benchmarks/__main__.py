@@ -17,7 +17,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/performance.md"
 # Each is a module here, whose output is its section of the page.
-USUAL = ("decision", "network", "post", "batches", "dicom_intake", "predict", "footprint", "floor")
+USUAL = (
+    "decision",
+    "network",
+    "post",
+    "batches",
+    "dicom_intake",
+    "predict",
+    "footprint",
+    "floor",
+    "training",
+)
 SLOW = ("memory", "scaling")
 # PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.
 MAX_OTHER_CORES = 0.5
