@@ -55,12 +55,31 @@ def settle_heap() -> None:
     """
     gc.collect()
     gc.freeze()
-    trim_heap(0)
+    trim_heap()
 
 
-def trim_heap(above_bytes: int) -> None:
-    """Give back the gaps that buffers of many sizes leave, if resident memory has passed a mark."""
+class HeapKeeper:
+    """Trims the heap once it has grown by `slack` bytes since it was last trimmed.
+
+    A fixed mark would trim before every image once the live memory had passed it.
+    """
+
+    def __init__(self, slack: int) -> None:
+        self._slack, self._mark = slack, 0
+
+    def tidy(self) -> None:
+        if _measure_resident() > self._mark:
+            trim_heap()
+            self._mark = _measure_resident() + self._slack
+
+
+def trim_heap() -> None:
+    """Give back the gaps that buffers of many sizes leave."""
     if _IS_GLIBC:
-        pages = int(Path("/proc/self/statm").read_bytes().split()[1])
-        if pages * mmap.PAGESIZE > above_bytes:
-            ctypes.CDLL(None).malloc_trim(0)
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _measure_resident() -> int:
+    if not _IS_GLIBC:
+        return 0
+    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE

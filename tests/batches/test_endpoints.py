@@ -37,7 +37,10 @@ def test_each_file_gets_its_own_result(client, finish_work, staged):
     response = post(client, files | {"notes.txt": b"text"})
     assert response.status_code == 202
     assert (response.json()["status"], response.json()["waiting"]) == ("running", 5)
-    assert [path.stat().st_mode & 0o777 for path in staged()] == [0o600]
+    [folder] = staged()
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700] + 5 * [
+        0o600
+    ]
 
     finish_work()
     batch = client.get(response.headers["location"]).json()
@@ -161,7 +164,7 @@ def test_limits_and_overload_are_refused_with_their_cause(client, change, staged
 
 def test_a_batch_that_would_fill_the_disk_is_refused(client, staged, monkeypatch):
     monkeypatch.setattr("cxr_triage.batches.upload.SPACE_CHECK_BYTES", 10)
-    monkeypatch.setattr("os.fstatvfs", lambda _: type("Disk", (), {"f_bavail": 1, "f_frsize": 512}))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Disk", (), {"free": 512}))
     response = post(client, radiographs(1))
     assert (response.status_code, staged()) == (503, [])
     assert "too little free space" in response.json()["detail"]

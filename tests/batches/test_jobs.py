@@ -1,10 +1,13 @@
+import errno
+import hashlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import event, update
 
 from cxr_triage.batches import jobs
 from cxr_triage.batches.tables import Batch
@@ -89,9 +92,44 @@ def test_an_outage_of_any_length_fails_no_file(client, record, monkeypatch):
 
 def test_a_lost_upload_is_named(client, record, staged):
     location = accepted(client, radiographs(1))
-    staged()[0].unlink()
+    (staged()[0] / "1").unlink()
     run_by_hand(record, location)
     assert outcomes(client.get(location).json()) == {"0.dcm": "upload_lost"}
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_loose_file_is_written_once_and_outlives_its_upload(
+    client, record, staged, monkeypatch, has_links
+):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "no links here")
+
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
+    loose, zipped = radiographs(2).values()
+    location = accepted(client, {"a": loose, "again": loose, "b.zip": zip_bytes({"b": zipped})})
+    for part in staged()[0].iterdir():
+        os.utime(part, (0, 0))
+    began = now() - timedelta(minutes=1)
+    run_by_hand(record, location)
+    sha256 = hashlib.sha256(loose).hexdigest()
+    assert (staged()[0] / "2").samefile(record.images.path(sha256)) == has_links
+    assert record.images.written_at(sha256) > began  # Or it could be swept away as a stray.
+    jobs.discard_upload.run(record, batch_id(location))
+    cases = [file["case_id"] for file in client.get(location).json()["files"]]
+    originals = [client.get(f"/api/v1/cases/{case}/original").content for case in cases]
+    assert originals == [loose, loose, zipped]
+    assert not staged() + list(Path(record.images.root, "incoming").iterdir())
+
+
+def test_each_part_and_its_name_are_synced_before_the_batch_is(client, record, staged, monkeypatch):
+    steps = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
+    event.listen(record.database.engine, "commit", lambda _: steps.append("commit"))
+    accepted(client, radiographs(2))
+    [folder] = staged()
+    paths = (folder / "1", folder / "2", folder, *folder.parents[:2])
+    assert steps[-6:] == [*(path.stat().st_ino for path in paths), "commit"]
 
 
 def test_cancelling_stops_after_the_file_in_hand(client, record, triage):
@@ -134,13 +172,16 @@ def test_old_batches_and_abandoned_uploads_are_forgotten(client, record, judge, 
     with record.database.writing() as session:
         long_ago = now() - timedelta(days=31)
         session.execute(update(Batch).where(Batch.id == old).values(finished_at=long_ago))
-    staged()[0].with_name("abandoned").touch()
-    for path in staged():
+    folder = staged()[0].parent
+    for part in ("abandoned/1", "arriving/1", "arriving/2"):
+        (folder / part).parent.mkdir(exist_ok=True)
+        (folder / part).touch()
+    for path in set(folder.rglob("*")) - {folder / "arriving/2"}:
         os.utime(path, (0, 0))
-    staged()[0].with_name("arriving").touch()
+    (folder / "begun").mkdir()
     jobs.forget_batches.run(record)
     assert [batch["id"] for batch in client.get(ROUTE).json()["items"]] == [running, recent]
-    assert {path.name for path in staged()} == {running, "arriving"}
+    assert {path.name for path in staged()} == {running, "arriving", "begun"}
 
 
 class TestOnS3:
@@ -161,8 +202,11 @@ class TestOnS3:
 
         files = {"large": bytes(9 * 2**20), "empty": b"", "a.zip": zip_bytes(radiographs(2))}
         location = accepted(client, files)
-        assert staged() == [f"images/site/staging/{batch_id(location)}"]
-        assert jobs.Staging(record).list_older(now() + timedelta(1)) == [batch_id(location)]
+        assert staged() == [f"images/site/staging/{batch_id(location)}/{n}" for n in (1, 2, 3)]
+        assert jobs.list_staged_batches(record) == [batch_id(location)]
+        staging = jobs.Staging(record, batch_id(location))
+        idle = [staging.is_idle_since(now() + timedelta(days)) for days in (-1, 1)]
+        assert idle == [False, True]
         finish_work()
         results = list(outcomes(client.get(location).json()).values())
         assert results == ["not_an_image", "empty_file", "judged", "judged"]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from cxr_triage.batches.tables import BatchFile
 from cxr_triage.imaging import ImageError
 
-# Takes a start and a length.
-ReadRange = Callable[[int, int], bytes]
+# Takes a part, a start and a length.
+ReadRange = Callable[[int, int, int], bytes]
 
 
 @dataclass(slots=True)
@@ -16,6 +16,7 @@ class Entry:
     """A `BatchFile` before it is stored."""
 
     name: str | None
+    part: int
     start: int
     length: int
     size: int
@@ -34,7 +35,7 @@ def read_entry(read: ReadRange, entry: Entry | BatchFile, limit: int) -> bytes:
     """Its first `limit` bytes. Never inflates past those, whatever the zip's directory claims."""
     wanted = min(entry.size, limit)
     # Deflate adds at most an eighth to what it cannot shrink.
-    data = read(entry.start, min(entry.length, wanted + wanted // 8 + 1024))
+    data = read(entry.part, entry.start, min(entry.length, wanted + wanted // 8 + 1024))
     try:
         if entry.deflated:
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, wanted + 1)

@@ -3,6 +3,9 @@
 Starlette's parser holds every file of a form open until the last has arrived.
 """
 
+import asyncio
+from collections.abc import AsyncIterator, Callable
+
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import FormParserError
@@ -12,7 +15,7 @@ from cxr_triage.batches.upload import ADVICE, Upload
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.web.bodies import allow_body
 
-HANDOVER_BYTES = 2**20
+HANDOVER_BYTES = 2 * 2**20
 # A longer part is taken for a file, whatever its headers say: ignoring it could lose a radiograph.
 MAX_FIELD_BYTES = 1024
 
@@ -23,17 +26,33 @@ async def receive(request: Request, upload: Upload) -> None:
     try:
         is_form = media_type.lower() == b"multipart/form-data"
         body = _Form(upload, options.get(b"boundary", b"")) if is_form else _Raw(upload)
-        pending, size = list[bytes](), 0
-        async for chunk in request.stream():
-            pending.append(chunk)
-            if (size := size + len(chunk)) >= HANDOVER_BYTES:
-                await run_in_threadpool(body.write, b"".join(pending))
-                pending, size = [], 0
-        await run_in_threadpool(body.write, b"".join(pending))
+        await _hand_over(request.stream(), body.write)
         await run_in_threadpool(body.close)
     except FormParserError:
         message = f"The form is malformed or cut short. {ADVICE}"
         raise CxrTriageError("invalid_form", message, status=400) from None
+
+
+async def _hand_over(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) -> None:
+    """A thread writes some chunks while the next arrive."""
+
+    def write_all(some: list[bytes]) -> None:
+        for chunk in some:
+            write(chunk)
+
+    pending, size, writing = list[bytes](), 0, None
+    try:
+        async for chunk in chunks:
+            pending.append(chunk)
+            if (size := size + len(chunk)) >= HANDOVER_BYTES:
+                if writing:
+                    await asyncio.shield(writing)
+                writing = asyncio.create_task(run_in_threadpool(write_all, pending))
+                pending, size = [], 0
+    finally:
+        if writing:
+            await writing
+    await run_in_threadpool(write_all, pending)
 
 
 class _Raw:

@@ -4,13 +4,12 @@ import threading
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import timedelta
-from functools import partial
 
 from sqlalchemy import ColumnElement, and_, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from cxr_triage.batches.judging import Outcome, judge_file
-from cxr_triage.batches.staging import Staging
+from cxr_triage.batches.staging import Staging, list_staged_batches
 from cxr_triage.batches.tables import Batch, BatchFile
 from cxr_triage.cases.record import Record
 from cxr_triage.cases.tables import Case
@@ -76,7 +75,7 @@ def judge_run(record: Record, batch_id: str, first: int) -> None:
 
 def _judge(record: Record, batch: Batch, file: BatchFile) -> Outcome:
     with record.intake.giving_way():
-        return judge_file(record.intake, partial(Staging(record).read, batch.id), batch, file)
+        return judge_file(record.intake, Staging(record, batch.id), batch, file)
 
 
 def _judge_again(record: Record, batch: Batch, file: BatchFile) -> None:
@@ -155,7 +154,7 @@ def _is_running(session: Session, batch_id: str) -> bool:
 
 @job("discard_batch_upload", BATCHES)
 def discard_upload(record: Record, batch_id: str) -> None:
-    Staging(record).discard(batch_id)
+    Staging(record, batch_id).discard()
 
 
 @periodic("forget_batches", every=timedelta(hours=1))
@@ -169,9 +168,9 @@ def forget_batches(record: Record) -> None:
         check_stop()
         with record.database.writing() as session:
             session.execute(delete(Batch).where(Batch.id == batch_id))
-    staging = Staging(record)
-    for batch_id in staging.list_older(now() - ABANDONED_AFTER):
+    for batch_id in list_staged_batches(record):
+        staging, long_ago = Staging(record, batch_id), now() - ABANDONED_AFTER
         with record.database.reading() as session:
             needed = _is_running(session, batch_id)
-        if not needed:
-            staging.discard(batch_id)
+        if not needed and staging.is_idle_since(long_ago):
+            staging.discard()

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cxr_triage.batches.entries import ReadRange, read_entry
+from cxr_triage.batches.entries import read_entry
+from cxr_triage.batches.staging import Staging
 from cxr_triage.batches.tables import Batch, BatchFile
 from cxr_triage.batches.zips import is_zip
 from cxr_triage.cases.intake import Intake, Origin
@@ -22,17 +23,19 @@ class Outcome:
     resend: bool = False
 
 
-def judge_file(intake: Intake, read: ReadRange, batch: Batch, file: BatchFile) -> Outcome:
+def judge_file(intake: Intake, staging: Staging, batch: Batch, file: BatchFile) -> Outcome:
     """Raises only for what is not the file's fault."""
     origin = Origin(batch.door, batch.sender, file.name, batch.actor)
     try:
-        if file.unlisted and not is_dicom(read_entry(read, file, DICOM_HEAD_BYTES)):
+        if file.unlisted and not is_dicom(read_entry(staging.read, file, DICOM_HEAD_BYTES)):
             message = "Part of the CD's viewer: not DICOM, and not listed in its DICOMDIR."
             return Outcome("skipped", "viewer_file", message)
-        data = read_entry(read, file, MAX_FILE_BYTES + 1)
+        data = read_entry(staging.read, file, MAX_FILE_BYTES + 1)
         if is_zip(file.name, data):
             return Outcome("failed", "nested_zip", "A zip inside a zip. Send it by itself.")
-        result = submit_or_skip(intake, data, origin)
+        is_loose = file.crc32 is None and len(data) == file.size
+        twin = staging.find_local(file.part) if is_loose else None
+        result = submit_or_skip(intake, data, origin, twin)
     except CxrTriageError as error:
         if error.status >= 500:
             raise

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -27,16 +27,15 @@ ROWS_PER_INSERT = 1000
 async def accept_batch(request: Request, record: Record, sender: Principal) -> Batch:
     """Returns once the files, their rows and their jobs are all durable."""
     await run_in_threadpool(_check_backlog, record)
-    batch_id, staging = str(uuid.uuid4()), Staging(record)
+    batch_id = str(uuid.uuid4())
+    staging = Staging(record, batch_id)
     try:
-        with staging.open_spool(batch_id) as spool:
-            upload = Upload(spool, record.settings)
+        with closing(Upload(staging, record.settings)) as upload:
             await receive(request, upload)
             entries = await run_in_threadpool(upload.finish)
-            await run_in_threadpool(staging.keep, batch_id, spool)
     except Exception as error:
         with suppress(StoreUnavailableError):
-            await run_in_threadpool(staging.discard, batch_id)
+            await run_in_threadpool(staging.discard)
         if isinstance(error, OSError):
             message = f"The upload could not be stored: {error.strerror}."
             raise StoreUnavailableError("image_store_unavailable", message) from error

@@ -51,6 +51,7 @@ class BatchFile(Base):
     number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     name: Mapped[str | None]
 
+    part: Mapped[int]
     start: Mapped[int] = mapped_column(BigInteger)
     length: Mapped[int] = mapped_column(BigInteger)
     deflated: Mapped[bool]

@@ -1,4 +1,4 @@
-"""An upload as it arrives: its files, end to end in one spool, and a list of where each lies."""
+"""An upload as it arrives: each loose file or zip staged, and a list of the files in them."""
 
 import errno
 import os
@@ -6,8 +6,10 @@ from typing import IO
 
 from cxr_triage.batches.discs import mark_unlisted, skip_system_files
 from cxr_triage.batches.entries import Entry
+from cxr_triage.batches.staging import Staging
 from cxr_triage.batches.zips import is_zip, list_zip, too_many_files
 from cxr_triage.cases.intake import MAX_TEXT_LENGTH, storable
+from cxr_triage.cases.uncached import UncachedWriter
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.imaging import MAX_FILE_BYTES
 from cxr_triage.settings import Settings
@@ -19,46 +21,56 @@ ADVICE = "Send files or zips in the form field `files` (curl -F files=@PATH), or
 
 
 class Upload:
-    def __init__(self, spool: IO[bytes], settings: Settings) -> None:
+    def __init__(self, staging: Staging, settings: Settings) -> None:
         self.max_bytes = int(settings.max_batch_gib * 2**30)
         self._max_files = settings.max_batch_files
-        self._spool = spool
+        self._staging = staging
         self._entries: list[Entry] = []
         self._loose: list[Entry] = []
         self._refusals: list[CxrTriageError] = []
         self._name: str | None = None
-        self._start = self._end = self._checked = 0
+        self._spool: tuple[IO[bytes], UncachedWriter] | None = None
+        self._part = self._size = self._received = self._checked = 0
+        self._head = b""
         self._unpacked = self._zipped = self._inflated = 0
 
     def begin_file(self, name: str | None) -> None:
         self._name = storable(name and name.replace("\\", "/"))
-        self._start = self._end
+        self._part, self._size, self._head = self._part + 1, 0, b""
 
     def write(self, data: bytes | memoryview) -> None:
-        self._end += self._spool.write(data)
-        if self._end - self._checked > SPACE_CHECK_BYTES:
-            self._checked = self._end
-            self._check_space(self._end)
+        if self._spool is None:
+            file = self._staging.open_spool(self._part)
+            self._spool = file, UncachedWriter(file.fileno())
+        self._spool[1].write(data)
+        self._head += data[: 4 - len(self._head)]
+        self._size += len(data)
+        self._received += len(data)
+        if self._received - self._checked > SPACE_CHECK_BYTES:
+            self._checked = self._received
+            self._check_space(self._received)
 
     def end_file(self) -> None:
-        size = self._end - self._start
-        if not size and not self._name:  # What a form sends when no file was chosen.
+        if not self._size and not self._name:  # What a form sends when no file was chosen.
+            self.close()
             return
-        whole = Entry(self._name, self._start, size, size)
-        if not is_zip(self._name, self._read(self._start, min(size, 4))):
+        self.write(b"")
+        assert self._spool
+        file, writer = self._spool
+        writer.finish()
+        whole = Entry(self._name, self._part, 0, self._size, self._size)
+        if is_zip(self._name, self._head):
+            self._add(self._open_zip(file, whole))
+        else:
             self._loose.append(whole)
             self._add([whole])
-            return
-        try:
-            members = self._list_zip(size)
-        except CxrTriageError as error:
-            if error.status == 413:
-                raise
-            self._refusals.append(error)
-            whole.settle("failed", error.code, error.message)
-            members = [whole]
-        self._spool.seek(self._end)
-        self._add(members)
+        self._staging.keep(self._part, file)
+        self.close()
+
+    def close(self) -> None:
+        if self._spool:
+            file, self._spool = self._spool[0], None
+            file.close()
 
     def finish(self) -> list[Entry]:
         """A bad zip fails alone among other files. With none, its fault is the request's."""
@@ -69,18 +81,29 @@ class Upload:
         if self._unpacked > SPACE_CHECK_BYTES:
             self._check_space(self._unpacked)
         skip_system_files(self._entries)
-        mark_unlisted(self._read, self._loose)
+        mark_unlisted(self._staging.read, self._loose)
+        self._staging.seal()
         return self._entries
 
-    def _list_zip(self, size: int) -> list[Entry]:
-        members = list_zip(self._spool, self._start, self._max_files)
-        zipped = self._zipped + size
+    def _open_zip(self, file: IO[bytes], whole: Entry) -> list[Entry]:
+        try:
+            return self._list_zip(file)
+        except CxrTriageError as error:
+            if error.status == 413:
+                raise
+            self._refusals.append(error)
+            whole.settle("failed", error.code, error.message)
+            return [whole]
+
+    def _list_zip(self, file: IO[bytes]) -> list[Entry]:
+        members = list_zip(file, self._part, self._max_files)
+        zipped = self._zipped + self._size
         inflated = self._inflated + sum(member.size for member in members)
         if inflated > max(MAX_FILE_BYTES, MAX_EXPANSION * zipped):
             message = f"The zip would unpack to over {MAX_EXPANSION} times its size."
             raise CxrTriageError("zip_bomb", message)
         self._zipped, self._inflated = zipped, inflated
-        mark_unlisted(self._read, members)
+        mark_unlisted(lambda _, start, length: os.pread(file.fileno(), length, start), members)
         for member in members:
             path = f"{self._name}/{member.name}" if self._name else str(member.name)
             member.name = storable(path[-MAX_TEXT_LENGTH:])
@@ -95,12 +118,8 @@ class Upload:
             message = f"Unpacked, the batch is over the limit of {self.max_bytes / 2**30:g} GiB."
             raise CxrTriageError("batch_too_large", message, status=413)
 
-    def _read(self, start: int, length: int) -> bytes:
-        self._spool.flush()
-        return os.pread(self._spool.fileno(), length, start)
-
-    def _check_space(self, needed: int) -> None:
-        """Each file is written again as an original, and a full disk would stop every door."""
-        disk = os.fstatvfs(self._spool.fileno())
-        if disk.f_bavail * disk.f_frsize < needed + SPACE_CHECK_BYTES:
+    def _check_space(self, originals: int) -> None:
+        """Those from a zip take room of their own, and a full disk would stop every door."""
+        needed = originals if self._staging.is_local else 0
+        if self._staging.count_free_bytes() < needed + SPACE_CHECK_BYTES:
             raise OSError(errno.ENOSPC, "there is too little free space for this batch")

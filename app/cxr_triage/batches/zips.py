@@ -29,22 +29,20 @@ def too_many_files(limit: int) -> CxrTriageError:
     return CxrTriageError("too_many_files", message, status=413)
 
 
-def list_zip(file: IO[bytes], start: int, max_files: int) -> list[Entry]:
-    """The files of the zip that runs from `start` to the end of `file`."""
+def list_zip(file: IO[bytes], part: int, max_files: int) -> list[Entry]:
     try:
-        # zipfile allows for data in front of an archive, and gives offsets from the file's start.
         with zipfile.ZipFile(_BoundedDirectory(file, max_files)) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.header_offset)
             directory = archive.start_dir
         # Otherwise its end is cut off, and zipfile has found the end of another zip.
-        if (members[0].header_offset if members else directory) != start:
+        if members[0].header_offset if members else directory:
             raise zipfile.BadZipFile
-        entries, end = [], start
+        entries, end = [], 0
         for member in members:
             if member.header_offset < end:
                 message = "The zip's files overlap, as only those of a zip bomb do."
                 raise CxrTriageError("zip_bomb", message)
-            entry = _locate(file, member)
+            entry = _locate(file, part, member)
             end = entry.start + entry.length
             if not member.filename.endswith(("/", "\\")):
                 entries.append(entry)
@@ -56,7 +54,7 @@ def list_zip(file: IO[bytes], start: int, max_files: int) -> list[Entry]:
     return entries
 
 
-def _locate(file: IO[bytes], member: zipfile.ZipInfo) -> Entry:
+def _locate(file: IO[bytes], part: int, member: zipfile.ZipInfo) -> Entry:
     name = member.filename.replace("\\", "/")
     if _ESCAPES.search(name):
         message = "The zip holds a path that leads out of it, by `..` or from the root."
@@ -65,7 +63,7 @@ def _locate(file: IO[bytes], member: zipfile.ZipInfo) -> Entry:
     signature, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
     start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
     deflated = member.compress_type == zipfile.ZIP_DEFLATED
-    entry = Entry(name, start, member.compress_size, member.file_size, deflated, member.CRC)
+    entry = Entry(name, part, start, member.compress_size, member.file_size, deflated, member.CRC)
     if signature != _MEMBER:
         entry.start, entry.length = member.header_offset, 0  # It fails alone, when it is read.
     elif member.flag_bits & _ENCRYPTED:

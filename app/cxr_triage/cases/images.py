@@ -2,17 +2,20 @@
 
 import hashlib
 import os
-import tempfile
+import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from cxr_triage.cases.uncached import UncachedWriter
 from cxr_triage.database import StoreUnavailableError
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.settings import Settings
@@ -59,14 +62,19 @@ class ImageStore:
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Returns once the file would survive a power cut."""
+        self._write(lambda: name, content)
+
+    def _write(
+        self, find_name: Callable[[], str], content: bytes | Path, twin: Path | None = None
+    ) -> None:
         with reporting_outage():
             if self.is_folder:
                 chunks = _read_chunks(content) if isinstance(content, Path) else [content]
-                _write_durably(Path(self.root, name), chunks, Path(self.root, "incoming"))
+                _write_durably(Path(self.root), find_name, chunks, twin)
             elif isinstance(content, Path):
-                self.filesystem.put_file(str(content), f"{self.root}/{name}")
+                self.filesystem.put_file(str(content), f"{self.root}/{find_name()}")
             else:
-                self.filesystem.pipe_file(f"{self.root}/{name}", content)
+                self.filesystem.pipe_file(f"{self.root}/{find_name()}", content)
 
     def read(self, name: str) -> bytes | None:
         with reporting_outage(), suppress(FileNotFoundError):
@@ -83,8 +91,11 @@ class ImageStore:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
 
-    def put(self, sha256: str, data: bytes) -> None:
-        self.write(name_of(sha256), data)
+    def put(self, sha256: str | Future[str], data: bytes, twin: Path | None = None) -> None:
+        """The hash may still be under way. `twin` is a file that holds just this data already."""
+        self._write(
+            lambda: name_of(sha256 if isinstance(sha256, str) else sha256.result()), data, twin
+        )
 
     def get(self, sha256: str) -> bytes:
         data = self.read(name_of(sha256))
@@ -143,12 +154,10 @@ def _read_chunks(path: Path) -> Iterator[bytes]:
 
 
 def write_through(file: BinaryIO, chunks: Iterable[bytes]) -> None:
-    file.writelines(chunks)
-    file.flush()
-    os.fsync(file.fileno())
-    # Most are not read again soon: let the next file reuse the page cache that this took.
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    writer = UncachedWriter(file.fileno())
+    for chunk in chunks:
+        writer.write(chunk)
+    writer.finish()
 
 
 def make_folder(folder: Path) -> None:
@@ -158,18 +167,32 @@ def make_folder(folder: Path) -> None:
         sync(folder.parent)
 
 
-def _write_durably(path: Path, chunks: Iterable[bytes], incoming: Path) -> None:
+def _write_durably(
+    root: Path, find_name: Callable[[], str], chunks: Iterable[bytes], twin: Path | None
+) -> None:
     # fsspec's own local write is neither synced nor private to the owner.
-    make_folder(path.parent)
-    descriptor, name = tempfile.mkstemp(dir=incoming)
+    draft = root / "incoming" / secrets.token_hex(16)
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            write_through(file, chunks)
-        Path(name).replace(path)
-    except BaseException:
-        Path(name).unlink(missing_ok=True)
-        raise
+        if twin and _link(twin, draft):
+            sync(draft)
+        else:
+            with open(draft, "xb", buffering=0, opener=partial(os.open, mode=0o600)) as file:
+                write_through(file, chunks)
+        path = root / find_name()
+        make_folder(path.parent)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)  # A rename leaves it, if both were links to one file.
     sync(path.parent)
+
+
+def _link(existing: Path, new: Path) -> bool:
+    try:
+        os.utime(existing)  # An old file that has no case yet would be swept away.
+        new.hardlink_to(existing)
+    except OSError:  # It is gone, or the file system has no links.
+        return False
+    return True
 
 
 def sync(path: Path) -> None:

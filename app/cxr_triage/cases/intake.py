@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from sqlalchemy import bindparam, insert, select
@@ -15,7 +16,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import set_committed_value
 
 from cxr_triage.accounts.audit import audit
-from cxr_triage.allocator import trim_heap
+from cxr_triage.allocator import HeapKeeper
 from cxr_triage.cases.conflicts import (
     choose_suspects,
     filed_alike,
@@ -36,8 +37,8 @@ CaseHook = Callable[[Session, Case], None]
 
 # Above DICOM's longest name, and below what PostgreSQL can index.
 MAX_TEXT_LENGTH = 255
-# What the service needs at rest, and for each full-size radiograph in hand.
-RESTING_BYTES, BYTES_PER_THREAD = 260_000_000, 20_000_000
+# For each full-size radiograph in hand.
+BYTES_PER_THREAD = 20_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
@@ -81,9 +82,9 @@ class Intake:
         self.hooks = list(hooks)
         # Decoding is what takes memory, so all doors together share one bound.
         self._decoding = threading.BoundedSemaphore(threads)
-        self._storing = ThreadPoolExecutor(threads, thread_name_prefix="store")
+        self._storing = ThreadPoolExecutor(2 * threads, thread_name_prefix="store")
         self._precedence = Precedence(threads)
-        self._usual_bytes = RESTING_BYTES + threads * BYTES_PER_THREAD
+        self._heap = HeapKeeper(slack=threads * BYTES_PER_THREAD)
 
     def giving_way(self) -> AbstractContextManager[None]:
         """Bulk work reads and submits each file inside this, so that single cases go first."""
@@ -91,33 +92,26 @@ class Intake:
 
     def make_room(self) -> None:
         """Call this before taking a whole file into memory, so that it adds to no old gaps."""
-        trim_heap(self._usual_bytes)
+        self._heap.tidy()
 
-    def submit(self, data: bytes, origin: Origin) -> Receipt:
+    def submit(self, data: bytes, origin: Origin, twin: Path | None = None) -> Receipt:
         """Judge and store a radiograph, or find the case that it already is. Thread-safe.
 
         When this returns, the original, the case and whatever the hooks wrote are all durable.
+        `twin` is a file in the image store that holds just this data, and spares writing it.
         """
         self.make_room()
         with self._precedence.submitting():
-            return self._submit(data, origin)
-
-    def _submit(self, data: bytes, origin: Origin) -> Receipt:
-        sha256 = hashlib.sha256(data).hexdigest()
-        with self.database.reading() as session:
-            known = _case_of_file(session, sha256)
-        if known:
-            self.images.put(sha256, data)  # So that a resend mends a lost or damaged original.
-            with self.database.writing() as session:
-                if receipt := _acknowledge_resend(session, known, origin):
-                    return receipt
-
-        with self._decoding:
-            radiograph = read_radiograph(data)
-            stored = self._storing.submit(self.images.put, sha256, data)  # While the network runs.
-            case = _build_case(sha256, radiograph, self.triage.assess(radiograph), origin)
-        stored.result()
-        return self._record(case, data, origin)
+            with self._decoding:
+                # Hashing, writing and judging go on side by side.
+                sha256 = self._storing.submit(_hash, data)
+                radiograph = read_radiograph(data)
+                # Even of a resend, which so mends a lost or damaged original.
+                stored = self._storing.submit(self.images.put, sha256, data, twin)
+                case = _build_case(radiograph, self.triage.assess(radiograph), origin)
+            stored.result()
+            case.sha256 = sha256.result()
+            return self._record(case, data, origin)
 
     def close(self) -> None:
         self._storing.shutdown()
@@ -128,10 +122,10 @@ class Intake:
         while True:
             with self.database.writing() as session:
                 lock(session, case.picture_sha256, case.sop_instance_uid or case.picture_sha256)
-                relatives = find_relatives(session, case)
-                known = _case_of_file(session, case.sha256) if relatives else None
+                known = _case_of_file(session, case.sha256)
                 if known and (receipt := _acknowledge_resend(session, known, origin)):
                     return receipt
+                relatives = find_relatives(session, case)
                 suspects = choose_suspects(case, relatives)
                 for other in suspects:
                     is_resend = same_pixels.get(other.id) and filed_alike(case, other)
@@ -189,9 +183,11 @@ def _actor(origin: Origin) -> str:
     return origin.actor or f"{origin.door}:{storable(origin.sender)}"
 
 
-def _build_case(
-    sha256: str, radiograph: Radiograph, assessment: Assessment, origin: Origin
-) -> Case:
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _build_case(radiograph: Radiograph, assessment: Assessment, origin: Origin) -> Case:
     header = radiograph.header
     facts = {
         name: storable(getattr(header, name)) for name in header.__slots__ if hasattr(Case, name)
@@ -204,8 +200,7 @@ def _build_case(
         door=origin.door,
         sender=storable(origin.sender) or "unknown",
         file_name=storable(origin.file_name),
-        sha256=sha256,
-        picture_sha256=hashlib.sha256(radiograph.pixels.tobytes()).hexdigest(),
+        picture_sha256=_hash(radiograph.pixels.tobytes()),
         media_type=radiograph.media_type,
         pixel_rows=radiograph.rows,
         pixel_columns=radiograph.columns,

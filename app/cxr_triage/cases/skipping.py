@@ -7,6 +7,7 @@ study or file, and so there is nothing in it to erase.
 
 import re
 from datetime import datetime
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydicom import config, uid
@@ -75,7 +76,9 @@ class _Kind(NamedTuple):
     manufacturer: str = ""
 
 
-def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Skipped:
+def submit_or_skip(
+    intake: Intake, data: bytes, origin: Origin, twin: Path | None = None
+) -> Receipt | Skipped:
     """`Intake.submit`, for doors that are sent whole studies. Either outcome is durable.
 
     The start of an object is enough to skip it, so a door may cut one that is past the size limit.
@@ -84,7 +87,7 @@ def submit_or_skip(intake: Intake, data: bytes, origin: Origin) -> Receipt | Ski
     reason = _find_reason(kind, data)
     if reason is None:
         try:
-            return intake.submit(data, origin)
+            return intake.submit(data, origin, twin)
         except ImageError as error:
             if (reason := _explain_failure(kind, error.code)) is None:
                 raise

@@ -54,9 +54,9 @@ class ServedModel:
             candidate = self._candidate
             if candidate is None or candidate.bundle.id != bundle_id:
                 candidate = self._candidate = None
-                trim_heap(0)
+                trim_heap()
                 candidate = self._candidate = Triage(self.shelf.load(bundle_id))
-                trim_heap(0)
+                trim_heap()
             return candidate
 
     def _follow(self) -> None:
