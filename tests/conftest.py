@@ -113,3 +113,21 @@ def client(anonymous, key_for):
     """The same client, with an admin's key."""
     anonymous.headers.update(key_for("admin"))
     return anonymous
+
+
+@pytest.fixture
+def command(settings, monkeypatch):
+    """`command("backup", path)` runs the command line on the test's record, or on `settings=`."""
+    from typer.testing import CliRunner
+
+    from cxr_triage.cli import build_cli
+
+    def run(*arguments, settings=settings, input=None):
+        url = settings.database_url
+        monkeypatch.setenv(f"{PREFIX}DATA_DIR", str(settings.data_dir))
+        monkeypatch.setenv(f"{PREFIX}DATABASE_URL", url.get_secret_value() if url else "")
+        monkeypatch.setenv(f"{PREFIX}IMAGE_STORE_URL", settings.image_store_url or "")
+        cli = build_cli([arguments[0]])
+        return CliRunner().invoke(cli, list(map(str, arguments)), input, catch_exceptions=False)
+
+    return run

@@ -3,7 +3,6 @@ import uuid
 import fsspec
 import pytest
 
-from cxr_triage.settings import PREFIX
 from tests.radiographs import chest, dicom_bytes
 from tests.servers import free_port, run_s3
 
@@ -45,21 +44,3 @@ def add_case(client):
         return client.post("/api/v1/cases", content=data).raise_for_status().json()
 
     return add
-
-
-@pytest.fixture
-def command(settings, monkeypatch):
-    """`command("backup", path)` runs the command line on the test's record, or on `settings=`."""
-    from typer.testing import CliRunner
-
-    from cxr_triage.cli import build_cli
-
-    def run(*arguments, settings=settings, input=None):
-        url = settings.database_url
-        monkeypatch.setenv(f"{PREFIX}DATA_DIR", str(settings.data_dir))
-        monkeypatch.setenv(f"{PREFIX}DATABASE_URL", url.get_secret_value() if url else "")
-        monkeypatch.setenv(f"{PREFIX}IMAGE_STORE_URL", settings.image_store_url or "")
-        cli = build_cli([arguments[0]])
-        return CliRunner().invoke(cli, list(map(str, arguments)), input, catch_exceptions=False)
-
-    return run
