@@ -1,9 +1,11 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
 from threading import Event
 
@@ -18,8 +20,9 @@ from cxr_triage.cases.images import name_of
 from cxr_triage.cases.tables import Case
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.operations import backup
-from cxr_triage.service import create_app
+from cxr_triage.service import create_app, open_record
 from cxr_triage.work import run_worker
+from tests.bundles import vary_bundle
 from tests.jobs import wait_until
 from tests.radiographs import chest, dicom_bytes
 from tests.servers import every_store, require_program
@@ -255,3 +258,19 @@ def test_a_backup_shares_only_intact_files_with_an_earlier_one(add_case, command
     command("backup", later, "--link-to", folder)
     assert [(later / name).samefile(folder / name) for name in (sound, rotten)] == [True, False]
     assert "2 files" in command("restore", "--check", later).output
+
+
+@every_store
+def test_a_backup_carries_the_bundles(settings, command, folder, vacant, tmp_path):
+    first, second = (vary_bundle(tmp_path / name) for name in ("first", "second"))
+    for bundle in (first, second):
+        open_record(settings.model_copy(update={"bundle": bundle.folder}), is_server=True).close()
+        shutil.rmtree(bundle.folder)
+    command("backup", folder)
+    command("restore", folder, settings=vacant)
+
+    with closing(open_record(vacant, is_server=True)) as restored:
+        assert restored.bundle.id == second.id
+        assert first.id in command("models", "rollback", settings=vacant).stdout
+        restored.intake.triage.check_soon()
+        assert restored.bundle.id == first.id

@@ -22,17 +22,23 @@ def list_() -> None:
     from cxr_triage.lifecycle.shadow import count_shadowed
     from cxr_triage.lifecycle.shelf import list_stored
     from cxr_triage.lifecycle.wording import describe_shadow
+    from cxr_triage.triage import load_bundle
 
     with open_shelf() as shelf:
         state = read_state(shelf.database)
         with shelf.database.reading() as session:
             bundles, shadowed = list_stored(session), count_shadowed(session, state)
-    rows = [(b.id, describe_role(state, b.id), b.parent_id, b.added_at) for b in bundles]
-    print_table(("id", "role", "made from", "added (UTC)"), rows)
-    if state.candidate_id:
-        typer.echo(f"\n{describe_shadow(*shadowed)}")
-    elif not bundles:
+        rows = [(b.id, describe_role(state, b.id), b.parent_id, b.added_at) for b in bundles]
+        print_table(("id", "role", "made from", "added (UTC)"), rows)
+        folder = state.serving_id and shelf.load(state.serving_id).folder
+    if state.serving_id is None:
         typer.echo("\nThe store gets its first bundle when `cxr-triage serve` starts.")
+        return
+    typer.echo(f"\nThe serving bundle's folder is {folder}")
+    if (shipped := load_bundle().id) not in {bundle.id for bundle in bundles}:
+        typer.echo(f"This release ships {shipped}. `cxr-triage models add` puts it on trial.")
+    if state.candidate_id:
+        typer.echo(describe_shadow(*shadowed))
 
 
 @app.command()

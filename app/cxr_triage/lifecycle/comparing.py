@@ -1,12 +1,11 @@
 """Two bundles side by side, on the cases of patients that neither has seen."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from datetime import datetime
-from typing import Any
 
 from pydantic import BaseModel, computed_field
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, and_, func, select
 from sqlalchemy.orm import Session
 
 from cxr_triage import NOTICE
@@ -19,6 +18,7 @@ from cxr_triage.cases.reviewed import (
     list_reviewed,
 )
 from cxr_triage.cases.tables import Case
+from cxr_triage.export.tables import ExportedPicture
 from cxr_triage.lifecycle.judging import Judged, Mapper, in_parts, judge_cases
 from cxr_triage.lifecycle.rule import MEASURES, Difference, Finding, Pair, Result, overall, weigh
 from cxr_triage.lifecycle.shelf import Shelf
@@ -29,10 +29,15 @@ from cxr_triage.triage import Triage
 MAX_REVIEWED, MAX_UNREAD = 10_000, 5000
 
 _FACTS = select(*IDENTITY, Case.sha256, Case.model_id, Case.decision, Case.leaning)
-_LINKS: dict[str, Any] = {
-    "id": Case.patient_id,
-    "study": Case.study_instance_uid,
-    "picture": Case.picture_sha256,
+# By each kind of identity, the cases that have one of some values. Each has an index to use.
+_LINKS: dict[str, Callable[[Sequence[str]], ColumnElement[bool]]] = {
+    "case": Case.id.in_,
+    "id": lambda ids: Case.patient_id.in_(
+        {x for one in ids for x in (one, one.lower(), one.upper())}
+    ),
+    "name": lambda names: and_(Case.patient_id.is_(None), Case.patient_name.in_(names)),
+    "study": Case.study_instance_uid.in_,
+    "picture": Case.picture_sha256.in_,
 }
 
 
@@ -42,6 +47,8 @@ class Comparison(BaseModel):
     # The cases that count: with a verdict, and without.
     reviewed: int
     unread: int
+    # Those of the reviewed cases. Each counts once, however many images are theirs.
+    patients: int
     # The other reviewed cases, by cause.
     left_out: dict[str, int]
     differences: dict[str, Difference]
@@ -101,6 +108,7 @@ def compare_bundles(shelf: Shelf, serving: Triage, candidate: Triage, mapper: Ma
         candidate_id=candidate.bundle.id,
         reviewed=counted,
         unread=len(pairs) - counted,
+        patients=len({pair.patient for pair in pairs if pair.label}),
         left_out={cause: count for cause, count in causes.items() if count},
         differences=weigh(pairs, read_margins(shelf.settings), unread_weight),
     )
@@ -109,16 +117,18 @@ def compare_bundles(shelf: Shelf, serving: Triage, candidate: Triage, mapper: Ma
 class _Bench:
     def __init__(self, shelf: Shelf, serving: Triage, candidate: Triage, mapper: Mapper) -> None:
         self.shelf, self.serving, self.candidate, self.mapper = shelf, serving, candidate, mapper
+        self.seen = serving.bundle.seen | candidate.bundle.seen
         self.lost: set[str] = set()
 
     def pair(self, case_ids: Sequence[str]) -> dict[str, Pair]:
         """Both results for each case, unless either bundle has seen a picture of its patient."""
         with self.shelf.database.reading() as session:
             cases = _find_patients_cases(session, case_ids)
+            exported = _find_exported(session, list(cases), self.seen)
         patients = group_patients(cases.values())
         asked = [cases[case_id] for case_id in case_ids if case_id in cases]
         judged: dict[str, Judged] = {}
-        seen: set[str] = set()
+        seen = {patients[case_id] for case_id in exported}
         # A patient's other cases are opened only if those that were asked for leave it in doubt.
         for group in (asked, list(cases.values())):
             waiting = [c for c in group if c.id not in judged and patients[c.id] not in seen]
@@ -141,8 +151,7 @@ class _Bench:
         return judged
 
     def _may_have_seen(self, judged: Judged | None) -> bool:
-        bundles = (self.serving.bundle, self.candidate.bundle)
-        return judged is None or any(judged.fingerprint in bundle.seen for bundle in bundles)
+        return judged is None or judged.fingerprint in self.seen
 
 
 def _label(pair: Pair, case: ReviewedCase) -> Pair:
@@ -153,24 +162,35 @@ def _find_patients_cases(session: Session, case_ids: Sequence[str]) -> dict[str,
     """These cases, and all that share a patient or a picture with them, however far removed."""
     cases: dict[str, Facts] = {}
     followed: set[tuple[str, str]] = set()
-    wanted = [(Case.id, list(case_ids))]
-    while any(values for _, values in wanted):
+    new = {("case", case_id) for case_id in case_ids}
+    while new:
         found = {
             case.id: case
-            for column, values in wanted
-            for some in in_parts(values)
-            for case in session.execute(_FACTS.where(column.in_(some)))
+            for kind, having in _LINKS.items()
+            for some in in_parts([value for own, value in new if own == kind])
+            for case in session.execute(_FACTS.where(having(some)))
         }
         cases |= found
         new = {one for case in found.values() for one in list_identities(case)} - followed
         followed |= new
-        wanted = [(column, [v for k, v in new if k == kind]) for kind, column in _LINKS.items()]
     return cases
 
 
 def _sample_unread(session: Session, since: datetime, share: float) -> tuple[list[str], int]:
     """That share of the unreviewed cases since a time, and how many they are in all."""
     unread = select(Case.id).where(Case.received_at >= since, ~Case.reviews.any())
-    case_ids = session.scalars(unread).all()
+    count = session.scalar(unread.with_only_columns(func.count(Case.id))) or 0
     # Ids are random, so the lowest are a fair sample, and much the same one next time.
-    return sorted(case_ids)[: min(round(share * len(case_ids)), MAX_UNREAD)], len(case_ids)
+    lowest = unread.order_by(Case.id).limit(min(round(share * count), MAX_UNREAD))
+    return list(session.scalars(lowest)), count
+
+
+def _find_exported(session: Session, case_ids: Sequence[str], seen: Set[int]) -> set[str]:
+    """The cases of which an exported copy is among those fingerprints."""
+    copies = select(ExportedPicture.case_id, ExportedPicture.fingerprint)
+    return {
+        case_id
+        for some in in_parts(case_ids)
+        for case_id, picture in session.execute(copies.where(ExportedPicture.case_id.in_(some)))
+        if int(picture, 16) in seen
+    }

@@ -19,6 +19,7 @@ from cxr_triage.lifecycle.shadow import OUTCOMES, count_shadowed
 from cxr_triage.lifecycle.shelf import Shelf, list_stored
 from cxr_triage.lifecycle.tables import ModelState, Trial
 from cxr_triage.lifecycle.trials import find_latest_trial
+from cxr_triage.review.blindness import in_blind_mode
 from cxr_triage.web.pages import render
 
 EVENTS_SHOWN = 20
@@ -106,6 +107,7 @@ def _show(request: Request, record: Record, error: CxrTriageError | None = None)
             bundles=[(one, roles.describe_role(state, one.id)) for one in list_stored(session)],
             trial=trial,
             comparison=trial and trial.report and Comparison.model_validate(trial.report),
+            is_blind=in_blind_mode(session, request.state.principal.actor),
             shadowed=shadowed,
             waiting=waiting,
             outcomes=OUTCOMES,

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 from sqlalchemy.orm import Session
 
 from cxr_triage.accounts.audit import audit
@@ -10,6 +11,7 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.lifecycle.shelf import Shelf
 from cxr_triage.lifecycle.tables import ModelState
 from cxr_triage.triage import Bundle, BundleError, Triage, load_bundle
+from cxr_triage.triage.preprocessing import INPUT_SIZE
 
 # Each event's detail names the bundles.
 ACTIONS = {
@@ -122,7 +124,7 @@ def describe_role(state: ModelState, bundle_id: str) -> str:
 
 def _install(shelf: Shelf) -> str:
     bundle = load_bundle(shelf.settings.bundle)
-    shelf.put(bundle, "service")
+    _admit(shelf, bundle, "service")
     with shelf.database.writing() as session:
         state = _lock_state(session)
         if not state.served:  # Processes that start together all come this far.
@@ -134,7 +136,8 @@ def _install(shelf: Shelf) -> str:
 
 def _admit(shelf: Shelf, bundle: Bundle, actor: str) -> None:
     try:
-        Triage(bundle)
+        triage = Triage(bundle)
+        triage.decide(triage.network.run(np.eye(INPUT_SIZE, dtype=np.uint8)).evidence)
     except Exception as error:  # ONNX Runtime's errors share no base.
         message = f"The network of bundle {bundle.id} cannot run here ({type(error).__name__})."
         raise BundleError("bundle_damaged", message) from None

@@ -3,15 +3,17 @@
 from collections import Counter
 from datetime import timedelta
 
-from sqlalchemy import and_, select, update
+from sqlalchemy import and_, exists, select, update
 from sqlalchemy.orm import Session
 
 from cxr_triage.cases.tables import Case
+from cxr_triage.cases.worklist import IS_OPEN, WorklistEntry
 from cxr_triage.database import now
 from cxr_triage.lifecycle.judging import Mapper, judge_cases
 from cxr_triage.lifecycle.roles import read_state
 from cxr_triage.lifecycle.serving import ServedModel
 from cxr_triage.lifecycle.tables import Judgement, ModelState
+from cxr_triage.review.blindness import BLIND_CAUSES
 from cxr_triage.triage import CLASSES
 
 CASES_PER_RUN = 2000
@@ -51,15 +53,20 @@ def run_shadow(model: ServedModel, mapper: Mapper) -> None:
 
 
 def count_shadowed(session: Session, state: ModelState) -> tuple[Shadowed, int]:
-    """Of the latest cases since the candidate was added: those it has judged, and how many wait."""
+    """Of the latest cases since the candidate was added: those it has judged, and how many wait.
+
+    One that awaits a blind read has no part, since a count that changes by one shows its result.
+    """
     counts, waiting = Shadowed(), 0
     if state.candidate_since is None:
         return counts, waiting
     own = and_(Judgement.case_id == Case.id, Judgement.bundle_id == state.candidate_id)
+    entry = WorklistEntry
+    hidden = exists().where(entry.case_id == Case.id, IS_OPEN, entry.cause.in_(BLIND_CAUSES))
     latest = (
         select(Case.decision == "predict", Case.leaning, Judgement.predicted, Judgement.leaning)
         .outerjoin_from(Case, Judgement, own)
-        .where(Case.received_at >= state.candidate_since)
+        .where(Case.received_at >= state.candidate_since, ~hidden)
         .order_by(Case.received_at.desc())
     )
     for was_predicted, own_leaning, predicted, leaning in session.execute(

@@ -35,8 +35,8 @@ def tabulate(comparison: Comparison) -> list[tuple[str, ...]]:
 
 def describe_cases(comparison: Comparison) -> str:
     text = (
-        f"On {comparison.reviewed:,} reviewed and {comparison.unread:,} unread cases, of patients "
-        "that neither bundle has seen."
+        f"On {comparison.reviewed:,} reviewed cases of {comparison.patients:,} patients that "
+        f"neither bundle has seen, and {comparison.unread:,} unread ones."
     )
     causes = [f"{count:,} {_CAUSES[cause]}" for cause, count in comparison.left_out.items()]
     return f"{text} Reviewed cases left out: {'; '.join(causes)}." if causes else text
