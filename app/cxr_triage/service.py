@@ -19,6 +19,7 @@ from cxr_triage.cases.feature import Feature
 from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.intake import Assessor
 from cxr_triage.cases.record import Record
+from cxr_triage.clusters import feature as clusters
 from cxr_triage.dashboard import feature as dashboard
 from cxr_triage.database import Database
 from cxr_triage.lifecycle import feature as lifecycle
@@ -37,7 +38,7 @@ from cxr_triage.web.problems import add_problem_handlers
 from cxr_triage.web.requests import RequestLog
 from cxr_triage.work import prepare_store, run_worker
 
-FEATURES = (review, dashboard, batches, inbound, outbound, lifecycle, operations)
+FEATURES = (review, clusters, dashboard, batches, inbound, outbound, lifecycle, operations)
 
 
 def build_features(settings: Settings) -> list[Feature]:

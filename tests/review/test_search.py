@@ -85,6 +85,47 @@ def test_paging_misses_and_repeats_nothing(record, ada, monkeypatch):
     assert follow() == [case.id for case in oldest]
 
 
+@pytest.mark.every_database
+def test_names_that_begin_alike_are_told_apart(add_case, ada):
+    names = ("Martin^Ann", "Martinez^Anna", "Marsh^Li", "Lind^Martina", "Иванов^Ян", "Ab^Mar")
+    cases = {add_case(PatientName=name, PatientID=name[:6]): name[:7] for name in names}
+    wanted = {
+        "mar": {"Martin^", "Martine", "Marsh^L", "Lind^Ma", "Ab^Mar"},
+        "mart": {"Martin^", "Martine", "Lind^Ma"},
+        "martin": {"Martin^", "Martine", "Lind^Ma"},
+        "martinez": {"Martine"},
+        "anna martin": {"Martine"},
+        "l mar": {"Marsh^L", "Lind^Ma"},
+        "ив": {"Иванов^"},
+        "artin": set(),
+    }
+    for scope in ("waiting", "all"):
+        for typed, expected in wanted.items():
+            found = [cases[id_] for id_ in ada.ids(scope=scope, patient=typed)]
+            assert sorted(found) == sorted(expected), typed
+    assert [cases[id_] for id_ in ada.ids(scope="all", patient="li")] == ["Marsh^L"]
+    assert [cases[id_] for id_ in ada.ids(patient="li")] == ["Marsh^L", "Lind^Ma"]
+
+
+@pytest.mark.every_database
+def test_an_old_case_that_waits_again_is_found_by_name(add_case, ada):
+    old = add_case(PatientName="Oldtest^Ann")
+    add_case(PatientName="Other^Ann")
+    ada.decide(old, second_opinion=True)
+    assert ada.ids(patient="oldtest") == [old]
+
+
+def test_no_cursor_tells_of_a_blind_case(add_case, ada, monkeypatch):
+    monkeypatch.setattr(search, "MAX_EXAMINED", 1)
+    cases = [add_case("covid19", drawn=drawn, predict=True) for drawn in (False, True, False)]
+    answer = ada.post("search", scope="all", label="covid19", door="api")
+    following = ada.post(
+        "search", scope="all", label="covid19", door="api", cursor=answer["cursor"]
+    )
+    assert answer["cursor"]["case_id"] == cases[2]
+    assert following["cursor"] is None
+
+
 def test_a_poll_sends_and_audits_only_what_is_new(add_case, ada, record):
     first = add_case()
     known = ada.post("search")["order"]

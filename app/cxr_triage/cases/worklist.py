@@ -37,6 +37,7 @@ class WorklistEntry(Base):
         Index("ix_worklist_entries_open_case", "case_id", unique=True, **_OPEN),
         Index("ix_worklist_entries_by_priority", "priority", "listed_at", "case_id", **_OPEN),
         Index("ix_worklist_entries_by_wait", "listed_at", "case_id", **_OPEN),
+        Index("ix_worklist_entries_by_cause", "cause", "case_id", **_OPEN),
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)

@@ -7,29 +7,31 @@ One index gives candidates in order, and each is then tested against every filte
 import heapq
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, and_, exists, func, select, tuple_, union_all
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from cxr_triage.cases.tables import Case
-from cxr_triage.cases.worklist import IS_OPEN, WorklistEntry
+from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.review.blindness import BLIND_CAUSES
 from cxr_triage.review.days import read_day
 from cxr_triage.review.schemas import Cursor, Search
 from cxr_triage.review.tables import SearchTerm
-from cxr_triage.review.terms import Kind, split_name, term
+from cxr_triage.review.terms import STARTS, Kind, list_starts, spell_facet, split_name, term
 
 PAGE_ROWS = 50
 MAX_EXAMINED = 1500
 MAX_CHOICES = 300
-# A shorter word would begin a large share of all names, so alone it must match whole.
-MIN_PREFIX = 3
+# A wait for one of these began as its case arrived.
+ON_ARRIVAL = (Cause.REFERRED, Cause.BLIND_SAMPLE)
 
 Condition = ColumnElement[bool]
 Candidates = Select[*tuple[Any, ...]]
+# What gives the candidates, and what each must still be tested for.
+Plan = tuple[list[Candidates], list[Condition]]
 
 
 def order_of_reading(blind_mode: bool) -> list[InstrumentedAttribute[Any]]:
@@ -42,16 +44,16 @@ def find_cases(
     session: Session, search: Search, blind_mode: bool
 ) -> tuple[list[str], Cursor | None]:
     """The ids of one page, and where to carry on if there may be more."""
-    if blind_mode and (search.decision or search.label or search.reason or search.cause):
+    if blind_mode and (_asks_for_result(search) or search.cause):
         message = "These filters would show the model's result. Clear them, or leave blind mode."
         raise CxrTriageError("blind_mode", message, status=409)
-    filters = _list_filters(search)
+    queries, filters = _waiting(search, blind_mode) if search.scope == "waiting" else _all(search)
     limit = MAX_EXAMINED if filters else PAGE_ROWS
-    queries = [_waiting(search, blind_mode)] if search.scope == "waiting" else _newest(search)
     found: dict[str, None] = {}
     with ExitStack() as stack:
         streams = [stack.enter_context(session.execute(q.limit(limit + 1))) for q in queries]
-        candidates = heapq.merge(*streams, key=tuple, reverse=True)
+        # A case that is found both by its patient's id and by their name comes twice in a row.
+        candidates = (case for case, _ in groupby(heapq.merge(*streams, key=tuple, reverse=True)))
         last = None
         tested = _test(session, islice(candidates, limit + 1), filters)
         for number, (candidate, matches) in enumerate(tested):
@@ -89,25 +91,98 @@ def _test(
         size *= 3
 
 
-def _list_filters(search: Search) -> list[Condition]:
-    filters = [_has(SearchTerm.term == value) for value in _exact_terms(search)]
-    filters += _column_filters(search)
-    if search.patient.strip():
-        words = [_has(_begins(term("name", word))) for word in split_name(search.patient)]
-        by_id = _has(SearchTerm.term == term("id", search.patient))
-        filters.append(or_(by_id, and_(*words)) if words else by_id)
+def _waiting(search: Search, blind_mode: bool) -> Plan:
+    entry, order = WorklistEntry, order_of_reading(blind_mode)
+    columns = [key.label("at") if key is entry.listed_at else key for key in order]
+    query: Candidates = select(*columns).where(IS_OPEN).order_by(*order)
+    if cursor := search.cursor:
+        after = (cursor.priority, cursor.at, cursor.case_id)[-len(order) :]
+        query = query.where(tuple_(*order) > after)
+    source = _choose_source(search)
+    # A reason or a sender is common, and so is soon met by reading down the list.
+    if source in ("accession", "day") or (source == "patient" and not _is_short(search.patient)):
+        oldest = select(func.min(entry.listed_at)).where(IS_OPEN).correlate(None)
+        recent = select(SearchTerm.case_id).where(
+            SearchTerm.received_at >= oldest.scalar_subquery()
+        )
+        later_causes = [cause for cause in Cause if cause not in ON_ARRIVAL]
+        others = select(entry.case_id).where(IS_OPEN, entry.cause.in_(later_causes)).correlate(None)
+        found = [recent.where(terms) for terms in _list_sources(search, source)]
+        query = query.where(entry.case_id.in_(union_all(*found, others)))
+    if _asks_for_result(search):
+        query = query.where(entry.cause.not_in(BLIND_CAUSES))
+    filters = list(_list_filters(search).values())
     if search.since:
         filters.append(Case.received_at >= search.since)
-    entry = exists().where(WorklistEntry.case_id == Case.id, IS_OPEN)
+    return [query], filters
+
+
+def _all(search: Search) -> Plan:
+    """Queries that together hold every match, each newest first."""
+    filters, source = _list_filters(search), _choose_source(search)
+    if source is None:
+        column = next(iter(_list_columns(search)), "")
+        chosen = [filters.pop(column)] if column else []
+        queries = [_newest(Case.received_at, Case.id, search, *chosen)]
+    else:
+        del filters[source]
+        at, case_id = SearchTerm.received_at, SearchTerm.case_id
+        queries = [_newest(at, case_id, search, terms) for terms in _list_sources(search, source)]
+    return queries, list(filters.values())
+
+
+def _newest(at: Any, case_id: Any, search: Search, *conditions: Condition) -> Candidates:
+    query = select(at.label("at"), case_id.label("case_id")).where(*conditions)
+    if _asks_for_result(search):
+        query = query.where(~_waits(case_id, *BLIND_CAUSES))
+    if search.since:
+        query = query.where(at >= search.since)
+    if cursor := search.cursor:
+        query = query.where(tuple_(at, case_id) < (cursor.at, cursor.case_id))
+    return query.order_by(at.desc(), case_id.desc())
+
+
+def _asks_for_result(search: Search) -> bool:
+    """Then a blind case is no candidate, so that neither the rows nor the cursor tell of it."""
+    return bool(search.decision or search.label or search.reason)
+
+
+def _choose_source(search: Search) -> str | None:
+    """The filter whose terms the fewest cases are likely to have."""
+    terms = _list_exact_terms(search)
+    if search.patient.strip() and "accession" not in terms:
+        return "patient"
+    return next(iter(terms), None)
+
+
+def _list_sources(search: Search, source: str) -> list[Condition]:
+    """Runs of the index of terms that together hold what passes that filter."""
+    if source != "patient":
+        return [SearchTerm.term == _list_exact_terms(search)[source]]
+    by_id = SearchTerm.term == term("id", search.patient)
+    if not (words := split_name(search.patient)):
+        return [by_id]
+    start = max((list_starts(word)[-1] for word in words), key=len)
+    facets = [*_list_columns(search).values(), search.sender]
+    likely = [SearchTerm.facets.contains(spell_facet(f), autoescape=True) for f in facets if f]
+    return [by_id, and_(SearchTerm.term == start, _begins_with(words), *likely)]
+
+
+def _list_filters(search: Search) -> dict[str, Condition]:
+    terms, columns = _list_exact_terms(search), _list_columns(search)
+    filters = {kind: _has(SearchTerm.term == value) for kind, value in terms.items()}
+    filters |= {name: getattr(Case, name) == value for name, value in columns.items()}
+    if search.patient.strip():
+        filters["patient"] = _has(SearchTerm.term == term("id", search.patient))
+        if words := split_name(search.patient):
+            is_name = SearchTerm.term.between(term("name", ""), term("name", "") + b"\xff")
+            filters["patient"] |= _has(is_name & _begins_with(words))
     if search.cause:
-        filters.append(entry.where(WorklistEntry.cause == search.cause))
-    if search.decision or search.label or search.reason:
-        # A blind case matches no filter on the result, so trying each one tells nothing.
-        filters.append(~entry.where(WorklistEntry.cause.in_(BLIND_CAUSES)))
+        filters["cause"] = _waits(Case.id, search.cause)
     return filters
 
 
-def _exact_terms(search: Search) -> list[bytes]:
+def _list_exact_terms(search: Search) -> dict[str, bytes]:
     """The rarest kind first."""
     day = search.day.strip() and read_day(search.day, search.today).isoformat()
     wanted: list[tuple[Kind, str]] = [
@@ -116,55 +191,27 @@ def _exact_terms(search: Search) -> list[bytes]:
         ("reason", search.reason),
         ("sender", search.sender),
     ]
-    return [term(kind, text) for kind, text in wanted if text]
+    return {kind: term(kind, text) for kind, text in wanted if text}
 
 
-def _column_filters(search: Search) -> list[Condition]:
-    wanted = [
-        (Case.label, search.label),
-        (Case.door, search.door),
-        (Case.decision, search.decision),
-    ]
-    return [column == value for column, value in wanted if value]
+def _list_columns(search: Search) -> dict[str, str]:
+    wanted = {"label": search.label, "door": search.door, "decision": search.decision}
+    return {name: value for name, value in wanted.items() if value}
+
+
+def _is_short(name: str) -> bool:
+    """Whether the index would find only its whole words, as `Li` and not `Lindgren`."""
+    return 0 < max((len(word.encode()) for word in split_name(name)), default=0) < STARTS[0]
+
+
+def _begins_with(words: list[str]) -> Condition:
+    return and_(*(SearchTerm.name.like(f"% {word}%") for word in words))  # Words hold no wildcard.
 
 
 def _has(condition: Condition) -> Condition:
     return exists().where(SearchTerm.case_id == Case.id, condition)
 
 
-def _begins(prefix: bytes) -> Condition:
-    return SearchTerm.term.between(prefix, prefix + b"\xff")  # No UTF-8 text has that byte.
-
-
-def _waiting(search: Search, blind_mode: bool) -> Candidates:
-    order = order_of_reading(blind_mode)
-    columns = [key.label("at") if key is WorklistEntry.listed_at else key for key in order]
-    query: Candidates = select(*columns).where(IS_OPEN).order_by(*order)
-    if cursor := search.cursor:
-        after = (cursor.priority, cursor.at, cursor.case_id)[-len(order) :]
-        query = query.where(tuple_(*order) > after)
-    return query
-
-
-def _newest(search: Search) -> list[Candidates]:
-    """Queries that together hold every match, each newest first."""
-    terms = _exact_terms(search)
-    sources: list[Condition] = [SearchTerm.term == value for value in terms[:1]]
-    if search.patient.strip() and not search.accession.strip():
-        sources = [SearchTerm.term == term("id", search.patient)]
-        if word := max(split_name(search.patient), key=len, default=None):
-            name = term("name", word)
-            is_short = len(word) < MIN_PREFIX and word.isascii()
-            sources.append(SearchTerm.term == name if is_short else _begins(name))
-    if sources:
-        return [_since(SearchTerm.received_at, SearchTerm.case_id, search, s) for s in sources]
-    return [_since(Case.received_at, Case.id, search, *_column_filters(search)[:1])]
-
-
-def _since(at: Any, case_id: Any, search: Search, *conditions: Condition) -> Candidates:
-    query = select(at.label("at"), case_id.label("case_id")).where(*conditions)
-    if search.since:
-        query = query.where(at >= search.since)
-    if cursor := search.cursor:
-        query = query.where(tuple_(at, case_id) < (cursor.at, cursor.case_id))
-    return query.order_by(at.desc(), case_id.desc())
+def _waits(case_id: Any, *causes: Cause) -> Condition:
+    entry = WorklistEntry
+    return exists().where(entry.case_id == case_id, IS_OPEN, entry.cause.in_(causes))

@@ -30,7 +30,7 @@ _FACTS = (
 )
 _IDENTITY = ("patient_name", "sex", "birth_date")
 _RESULT = ("decision", "leaning", "reasons")
-_FIGURES = ("confidence", "distances", "margin", "margin_threshold")
+_FIGURES = ("confidence", "distances", "margin", "margin_threshold", "model_id")
 
 
 @dataclass(frozen=True)

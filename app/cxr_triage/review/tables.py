@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from sqlalchemy import Index, LargeBinary
+from sqlalchemy import Index, LargeBinary, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from cxr_triage.cases.tables import case_reference
@@ -43,11 +43,21 @@ class SearchTerm(Base):
     """Something that a case can be found by. Each term's cases lie in order of arrival."""
 
     __tablename__ = "search_terms"
-    __table_args__ = (Index(None, "case_id", "term"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        PrimaryKeyConstraint(
+            "term", "received_at", "case_id", postgresql_include=["name", "facets"]
+        ),
+        Index(None, "case_id", "term"),
+        {"sqlite_with_rowid": False},
+    )
 
-    term: Mapped[bytes] = mapped_column(LargeBinary, primary_key=True)
-    received_at: Mapped[datetime] = mapped_column(primary_key=True)
-    case_id: Mapped[str] = mapped_column(case_reference(), primary_key=True)
+    term: Mapped[bytes] = mapped_column(LargeBinary)
+    received_at: Mapped[datetime]
+    case_id: Mapped[str] = mapped_column(case_reference())
+    # With the start of a name: all of its words, and what a search may narrow it by. Thousands of
+    # namesakes are then passed over inside the index, without a look at their cases.
+    name: Mapped[str | None]
+    facets: Mapped[str | None]
 
 
 class Thumbnail(Base):

@@ -20,6 +20,7 @@ NAVIGATION = (
     ("Worklist", "/worklist", _READERS),
     ("Upload", "/upload", _READERS),
     ("Dashboard", "/dashboard", _READERS),
+    ("Groups", "/groups", _READERS),
     ("Deliveries", "/deliveries", ("admin",)),
     ("Models", "/admin/models", ("admin",)),
     ("Users and keys", "/admin/users", ("admin",)),

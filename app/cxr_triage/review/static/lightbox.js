@@ -54,14 +54,20 @@ function label(pane, facts, ...remarks) {
   pane.write("when", [say.spellTaken(facts), facts.view_position, ...remarks].filter(Boolean).join("\n"));
 }
 
-/** Put another of the patient's radiographs beside this one; with none, close that pane. */
+/** Put another of the patient's radiographs, or a similar case, beside this one; with none, close that pane. */
 export async function compare(other) {
   prior.root.hidden = button("link").hidden = !other;
   area.classList.toggle("comparing", Boolean(other));
   button("compare").ariaPressed = Boolean(other);
   for (const choice of document.querySelectorAll("[data-prior]")) choice.ariaPressed = choice.dataset.prior === other?.id;
   activate(current);
-  if (other) label(prior, other, other.earlier ? "Earlier" : "Later", other.details_differ && "Name, sex or birth date differs");
+  prior.root.classList.toggle("stranger", Boolean(other?.stranger));
+  if (other?.stranger) {
+    prior.write("who", "Another patient");
+    prior.write("when", [`Read as ${say.words.labels[other.verdict]}`, other.view_position].filter(Boolean).join("\n"));
+  } else if (other) {
+    label(prior, other, other.earlier ? "Earlier" : "Later", other.details_differ && "Name, sex or birth date differs");
+  }
   await prior.show(other?.id);
   adjust(() => {});
 }
@@ -75,7 +81,7 @@ export async function showImages(next) {
   const isSame = next && next.id === shown?.id && current.image;
   shown = next;
   setHabits();
-  if (!isSame) compare(null);
+  if (!isSame || (prior.root.matches(".stranger") && next.blind_mode)) compare(null);
   if (!next) return current.show(null);
   button("compare").disabled = !next.priors.length;
   label(current, next);

@@ -5,6 +5,7 @@ import { element, fill } from "/static/web/dom.js";
 import { button, current, imageActions, imageKey, showImages, toggleComparison } from "./lightbox.js";
 import { showPanel } from "./panel.js";
 import { loadPixels } from "./pixels.js";
+import { clearSimilar, findSimilar, showSimilar } from "./similar.js";
 import * as say from "./wording.js";
 
 const CLAIM_MS = 1000 * document.querySelector('meta[name="claim-seconds"]').content;
@@ -47,7 +48,12 @@ function showCase(next, { keepDraft = false } = {}) {
   shown = next;
   $("reading").hidden = !next;
   $("no-case").hidden = Boolean(next);
-  showImages(next).then(prefetch);
+  clearSimilar();
+  showImages(next).then(() => {
+    prefetch();
+    // Once the radiograph is on screen, so that they never hold it up.
+    if (shown === next) showSimilar(next);
+  });
   if (!next) return;
   history.replaceState(null, "", `/cases/${next.id}`);
   showPanel(next);
@@ -230,7 +236,7 @@ document.addEventListener("click", ({ target, detail }) => {
   if (!action && !prior) return;
   // After a mouse click, the keys should still reach the image and the verdict.
   if (detail) (document.querySelector(".pane.active") ?? current.root).focus({ focusVisible: false });
-  if (prior) toggleComparison(shown.priors.find(({ id }) => id === prior));
+  if (prior) toggleComparison(shown.priors.find(({ id }) => id === prior) ?? findSimilar(prior));
   else actions[action]();
 });
 form.addEventListener("change", ({ target }) => {
