@@ -14,12 +14,14 @@ from cxr_triage.settings import Settings
 from tests.browser import session_headers
 
 
-def sign_in(data_dir: Path, name: str, database_url: str | None = None) -> dict[str, str]:
-    """The headers of a radiologist's session in that store."""
+def sign_in(
+    data_dir: Path, name: str, database_url: str | None = None, role: str = "radiologist"
+) -> dict[str, str]:
+    """The headers of a reader's session in that store."""
     settings = Settings(data_dir=data_dir, database_url=database_url)
     with closing(open_database(settings)) as database:
         app = SimpleNamespace(state=SimpleNamespace(settings=settings, database=database))
-        return session_headers(app, "radiologist", name)
+        return session_headers(app, role, name)
 
 
 @contextmanager

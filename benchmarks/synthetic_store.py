@@ -12,11 +12,15 @@ from itertools import accumulate, product
 from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import insert
+import numpy as np
+from sqlalchemy import insert, literal, select
 
 from cxr_triage.accounts.tables import AuditEvent
 from cxr_triage.cases.tables import Case, Review
+from cxr_triage.clusters.latents import pack
+from cxr_triage.clusters.tables import Latent
 from cxr_triage.database import Database, now
+from cxr_triage.pacs.outbound.tables import Delivery
 from cxr_triage.review.tables import SearchTerm, WorklistEntry
 from cxr_triage.review.terms import list_terms
 from cxr_triage.triage import CLASSES
@@ -79,11 +83,44 @@ def fill_store(
             rows[WorklistEntry].append(entry)
         with database.writing() as session:
             connection = session.connection()
-            if database.is_sqlite:
-                connection.exec_driver_sql("PRAGMA cache_size = -1000000")
+            _enlarge_cache(database, connection)
             for table, values in rows.items():
                 connection.execute(insert(table), values)
     database.close()  # Its connections have the large cache, which the service's do not.
+
+
+def add_latents(database: Database, model_id: str, width: int) -> None:
+    """One for each reviewed case. As with real features, a few directions hold most variance."""
+    chance = np.random.default_rng(0)
+    directions = chance.normal(size=(64, width)) / np.arange(1, 65)[:, None]
+    reviewed = select(Case.id, Case.leaning).where(Case.reviews.any()).order_by(Case.id)
+    with database.writing() as session:
+        for some in session.execute(reviewed).partitions(CASES_PER_TRANSACTION):
+            features = 5 + chance.normal(size=(len(some), len(directions))) @ directions
+            rows = [
+                {"case_id": case_id, "leaning": leaning or "normal", "features": pack(own)}
+                for (case_id, leaning), own in zip(some, features, strict=True)
+            ]
+            session.connection().execute(insert(Latent).values(model_id=model_id), rows)
+
+
+def add_deliveries(database: Database) -> None:
+    """One for each case, and all of them sent."""
+    same = {"destination": "pacs", "version": 1, "status": "preliminary", "state": "sent"}
+    same |= dict.fromkeys(("awaits_reading", "concealed", "disputed"), False) | {"waived": []}
+    values = {name: literal(value, Delivery.__table__.c[name].type) for name, value in same.items()}
+    values |= dict.fromkeys(("case_id", "report_id", "message_id"), Case.id)
+    values |= dict.fromkeys(("created_at", "due_at", "trying_since", "sent_at"), Case.received_at)
+    rows = select(*(value.label(name) for name, value in values.items()))
+    with database.writing() as session:
+        _enlarge_cache(database, session.connection())
+        session.execute(insert(Delivery).from_select(values, rows.order_by(Case.received_at)))
+    database.close()
+
+
+def _enlarge_cache(database: Database, connection: Any) -> None:
+    if database.is_sqlite:
+        connection.exec_driver_sql("PRAGMA cache_size = -1000000")
 
 
 def _make_patient(chance: random.Random, number: int) -> dict:

@@ -1,6 +1,6 @@
 """Times what a reader waits for, over HTTP and in a browser, on a small store and a large one.
 
-python -m benchmarks.million_cases [--keep DIR] [--postgresql] [--cases 1000000]
+python -m benchmarks.pages [--keep DIR] [--postgresql] [--cases 1000000]
 
 Every synthetic case shows the same real radiograph, 1841 x 1955 at 15 bits. A search is timed to
 its first answer; one whose filters together match few cases then goes on in further requests.
@@ -10,6 +10,7 @@ import argparse
 import hashlib
 import random
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,9 +23,18 @@ import httpx2
 from sqlalchemy import select, text
 
 from benchmarks.browsing import open_page, sign_in
-from benchmarks.synthetic_store import FAMILY_NAMES, GIVEN_NAMES, fill_store
+from benchmarks.synthetic_store import (
+    FAMILY_NAMES,
+    GIVEN_NAMES,
+    add_deliveries,
+    add_latents,
+    fill_store,
+)
+from benchmarks.tables import at_most, print_headings, print_row
 from cxr_triage.cases.images import ImageStore
 from cxr_triage.cases.tables import Case
+from cxr_triage.clusters.grouping import Grouper
+from cxr_triage.clusters.tables import Latent
 from cxr_triage.database import open_database
 from cxr_triage.imaging import read_radiograph
 from cxr_triage.settings import Settings
@@ -34,6 +44,7 @@ from tests.real import pydicom_sample
 from tests.servers import run_postgresql, run_service
 
 SMALL = 10_000
+TARGET = 2
 # Far less than anyone takes to read a radiograph, and the time in which the next one loads.
 READING_MS = 1000
 
@@ -57,6 +68,8 @@ class Site(NamedTuple):
     url: str
     headers: dict[str, str]
     client: httpx2.Client
+    reviewed: list[str]
+    unreviewed: list[str]
 
 
 Request = Callable[[Site], httpx2.Response]
@@ -77,6 +90,22 @@ def get(path: str) -> Request:
     return lambda site: site.client.get(path)
 
 
+def of_case(path: str, kind: str = "reviewed", **body: object) -> Request:
+    def send(site: Site) -> httpx2.Response:
+        url = path.format(chance.choice(getattr(site, kind)))
+        return site.client.post(url, json=body) if body else site.client.get(url)
+
+    return send
+
+
+def search_trail(site: Site) -> httpx2.Response:
+    return site.client.post("/admin/audit", data={"patient": any_patient_id(site.cases)})
+
+
+def any_patient_id(cases: int) -> str:
+    return f"syn-{chance.randrange(cases // 3):07}"
+
+
 def any_family_name(_: int) -> str:
     return chance.choice(FAMILY_NAMES[:200])
 
@@ -90,7 +119,7 @@ REQUESTS = {
     "worklist rows": search("waiting"),
     "worklist, by name": search("waiting", patient=any_family_name),
     "all cases": search(),
-    "patient ID": search(patient=lambda cases: f"syn-{chance.randrange(cases // 3):07}"),
+    "patient ID": search(patient=any_patient_id),
     "family name": search(patient=any_family_name),
     "commonest family name": search(patient=FAMILY_NAMES[0]),
     "first three letters": search(patient=lambda cases: any_family_name(cases)[:3]),
@@ -105,6 +134,14 @@ REQUESTS = {
     "name, decision and source": search(patient=FAMILY_NAMES[0], label="covid19", sender="ris"),
     "filters that nothing matches": search(door="api", sender="PACS3"),
     "GET /api/v1/cases": get("/api/v1/cases"),
+    "viewer: a case": of_case("/reading/cases/{}/open", skip=[]),
+    "similar cases, of a reviewed case": of_case("/api/v1/cases/{}/similar"),
+    "similar cases, of a new case": of_case("/api/v1/cases/{}/similar", "unreviewed"),
+    "groups": get("/groups"),
+    "models": get("/admin/models"),
+    "deliveries": get("/api/v1/deliveries"),
+    "audit trail": get("/admin/audit"),
+    "audit trail, by patient": search_trail,
     "dashboard, 30 days": get("/dashboard?period=30d"),
     "dashboard, all time": get("/dashboard?period=all"),
 }
@@ -117,25 +154,38 @@ def prepare_store(settings: Settings, cases: int) -> None:
                 return
         data = pydicom_sample("RG1_UNCR.dcm").read_bytes()
         sha256 = hashlib.sha256(data).hexdigest()
-        ImageStore(settings).put(sha256, data)
-        bundle = load_bundle(settings.bundle)
-        saliency = Triage(bundle).assess(read_radiograph(data)).saliency
-        started = time.perf_counter()
-        fill_store(database, cases, model_id=bundle.id, sha256=sha256, saliency=saliency)
+        images = ImageStore(settings)
+        images.put(sha256, data)
+        triage = Triage(bundle := load_bundle(settings.bundle))
+        assessment = triage.assess(read_radiograph(data))
+        fill_store(database, cases, model_id=bundle.id, sha256=sha256, saliency=assessment.saliency)
+        add_deliveries(database)
+        add_latents(database, bundle.id, assessment.forward.evidence.features.shape[1])
         if not database.is_sqlite:
             with database.writing() as session:
                 session.execute(text("ANALYZE"))  # As autovacuum would have, over the years.
-        print(f"Stored {cases:,} cases in {time.perf_counter() - started:.0f} s.", flush=True)
+        started = time.process_time()
+        Grouper(database, images, triage, bundle.id, "benchmark").run()
+        seconds = time.process_time() - started
+        print(f"Stored {cases:,} cases, and grouped them in {seconds:.0f} CPU s.", file=sys.stderr)
+
+
+def draw_cases(settings: Settings) -> list[list[str]]:
+    """Some that are reviewed, and some that are not. Their ids are random, so the first will do."""
+    has_latent = Case.id.in_(select(Latent.case_id))
+    with closing(open_database(settings)) as database, database.reading() as session:
+        some = select(Case.id).order_by(Case.id).limit(1000)
+        return [session.scalars(some.where(kind)).all() for kind in (has_latent, ~has_latent)]
 
 
 def open_site(stack: ExitStack, folder: Path, cases: int, postgresql: bool) -> Site:
     data_dir = folder / str(cases)
     url = f"{stack.enter_context(run_postgresql())}/postgres" if postgresql else None
-    prepare_store(Settings(data_dir=data_dir, database_url=url), cases)
+    prepare_store(settings := Settings(data_dir=data_dir, database_url=url), cases)
     service = stack.enter_context(run_service(data_dir, CXR_TRIAGE_DATABASE_URL=url or ""))
-    headers = sign_in(data_dir, "Benchmark Reader", url)
+    headers = sign_in(data_dir, "Benchmark Admin", url, role="admin")
     client = httpx2.Client(base_url=service.url, headers=headers, trust_env=False, timeout=60)
-    return Site(cases, service.url, headers, stack.enter_context(client))
+    return Site(cases, service.url, headers, stack.enter_context(client), *draw_cases(settings))
 
 
 def time_request(sites: list[Site], request: Request, rounds: int) -> list[list[float]]:
@@ -163,11 +213,13 @@ def time_verdicts(site: Site, viewport: dict[str, int], rounds: int) -> list[flo
     return times
 
 
-def print_row(name: str, times: list[list[float]]) -> None:
+def print_times(name: str, times: list[list[float]]) -> None:
     medians = [statistics.median(taken) for taken in times]
-    small, large = (statistics.quantiles(taken, n=20, method="inclusive")[-1] for taken in times)
-    figures = " | ".join(f"{figure:.0f}" for figure in (*medians, small, large))
-    print(f"| {name} | {figures} | {large / small:.1f} |", flush=True)
+    tails = [statistics.quantiles(taken, n=20, method="inclusive")[-1] for taken in times]
+    cells = [name]
+    for small, large in (medians, tails):
+        cells += [f"{small:.1f} / {large:.1f}", at_most(large / small, TARGET)]
+    print_row(*cells)
 
 
 def main() -> None:
@@ -181,13 +233,14 @@ def main() -> None:
     with ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sites = [open_site(stack, folder, n, options.postgresql) for n in (SMALL, options.cases)]
-        sizes = f"{SMALL:,} | {options.cases:,}"
-        print(f"| ms | median: {sizes} | 95th percentile: {sizes} | ratio |\n{'|---' * 6}|")
+        ratio = f"ratio (target {TARGET}x)"
+        sizes = f"ms at {SMALL:,} / {options.cases:,} cases"
+        print_headings(sizes, "median", ratio, "95th percentile", ratio)
         for name, request in REQUESTS.items():
-            print_row(name, time_request(sites, request, options.rounds))
+            print_times(name, time_request(sites, request, options.rounds))
         for screen in (LAPTOP, PORTRAIT_4K) if options.verdicts else ():
             times = [time_verdicts(site, screen, options.verdicts) for site in sites]
-            print_row(f"verdict to next case, {screen['width']} x {screen['height']}", times)
+            print_times(f"verdict to next case, {screen['width']} x {screen['height']}", times)
 
 
 if __name__ == "__main__":
