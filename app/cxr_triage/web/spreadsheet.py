@@ -27,10 +27,10 @@ def csv_response(
     short database session for each page that it reads.
     """
     headers = {"Content-Disposition": f'attachment; filename="{quote(file_name)}"'}
-    return StreamingResponse(_write(header, rows), headers=headers, media_type="text/csv")
+    return StreamingResponse(write_csv(header, rows), headers=headers, media_type="text/csv")
 
 
-def _write(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     buffer = io.StringIO()
     buffer.write("\ufeff")  # Without the mark, Excel takes UTF-8 for the system's code page.
     writer = csv.writer(buffer)

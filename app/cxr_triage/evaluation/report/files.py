@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -27,12 +27,16 @@ def write_report(evaluation: Evaluation, triage: Triage, folder: Path) -> None:
         FIGURES: json.dumps(asdict(evaluation), indent=1, allow_nan=False) + "\n",
         PAGE: render_page(evaluation, triage),
     }
+    write_files(contents, folder)
+
+
+def write_files(contents: Mapping[str, str], folder: Path) -> None:
     with _writing_to(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
         for name, text in contents.items():
             draft = Path(scratch, name)
             draft.touch(mode=0o600)
             # A file's name need not be valid Unicode.
-            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.write_text(text, encoding="utf-8", errors="replace", newline="")
             draft.replace(folder / name)
 
 

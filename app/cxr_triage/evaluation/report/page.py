@@ -5,7 +5,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from numpy.typing import ArrayLike
 
 from cxr_triage.evaluation import baselines, intervals, metrics, shortcuts, stability, targets
 from cxr_triage.evaluation.evaluate import CaseResult, Evaluation
@@ -14,9 +15,10 @@ from cxr_triage.imaging import ImageError, read_file
 from cxr_triage.triage import CLASSES, Triage, render_overlay
 
 
-def render_page(evaluation: Evaluation, triage: Triage) -> str:
+def open_templates(*packages: str) -> Environment:
+    """The templates of this package and of those named, with the filters that all reports use."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, __package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -25,6 +27,14 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
     environment.filters |= {
         "name": wording.name,
         "percent": wording.percent,
+        "number": "{:,}".format,
+    }
+    return environment
+
+
+def render_page(evaluation: Evaluation, triage: Triage) -> str:
+    environment = open_templates()
+    environment.filters |= {
         "counts": wording.counts,
         "interval": wording.interval,
         "points": wording.points,
@@ -32,10 +42,9 @@ def render_page(evaluation: Evaluation, triage: Triage) -> str:
         "goal": wording.goal,
         "verdict": wording.verdict,
         "tally": wording.tally,
-        "number": "{:,}".format,
         "file_name": lambda path: Path(path).name,
-        "risk_coverage": lambda scores: _data_url(plots.plot_risk_coverage(scores), "svg+xml"),
-        "reliability": lambda bins: _data_url(plots.plot_reliability(bins), "svg+xml"),
+        "risk_coverage": lambda scores: data_url(plots.plot_risk_coverage(scores), "svg+xml"),
+        "reliability": lambda bins: data_url(plots.plot_reliability(bins), "svg+xml"),
         "pictures": lambda case: _pictures(case, triage),
     }
     environment.globals |= {
@@ -62,9 +71,13 @@ def _pictures(case: CaseResult, triage: Triage) -> list[str]:
     png = render_overlay(radiograph.pixels, assessment.saliency, assessment.extent)
     overlay = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
     plain = cv2.resize(radiograph.pixels, overlay.shape[1::-1], interpolation=cv2.INTER_AREA)
-    jpegs = (cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 85])[1] for p in (plain, overlay))
-    return [_data_url(jpeg.tobytes(), "jpeg") for jpeg in jpegs]
+    return [jpeg_url(plain), jpeg_url(overlay)]
 
 
-def _data_url(image: bytes, subtype: str) -> str:
+def jpeg_url(picture: ArrayLike) -> str:
+    jpeg = cv2.imencode(".jpg", np.asarray(picture), [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+    return data_url(jpeg.tobytes(), "jpeg")
+
+
+def data_url(image: bytes, subtype: str) -> str:
     return f"data:image/{subtype};base64,{base64.b64encode(image).decode()}"

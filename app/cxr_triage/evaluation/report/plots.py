@@ -23,7 +23,7 @@ _LINES = {
 
 
 def plot_risk_coverage(comparison: Comparison) -> bytes:
-    figure, axes = _canvas(6.2, "Share of chests kept, surest first", "Wrong among those kept")
+    figure, axes = open_canvas(6.2, "Share of chests kept, surest first", "Wrong among those kept")
     scores = comparison.scores
     for name, result in scores.items():
         colour, dashes = _LINES[name]
@@ -43,11 +43,11 @@ def plot_risk_coverage(comparison: Comparison) -> bytes:
     top = max(0.05, 1.1 * highest)
     axes.set(xlim=(0, 1), ylim=(-0.015 * top, min(top, 1.02)))
     figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=8, labelcolor=_INK)
-    return _svg(figure)
+    return save_svg(figure)
 
 
 def plot_reliability(reliability: Reliability) -> bytes:
-    figure, axes = _canvas(4.2, "Confidence", "Leaning is right")
+    figure, axes = open_canvas(4.2, "Confidence", "Leaning is right")
     axes.plot([0, 1], [0, 1], color=_GUIDE, linewidth=1, linestyle="--", label="Calibrated")
     colour = _LINES["confidence"][0]
     confidences = [b.confidence for b in reliability.bins]
@@ -58,10 +58,10 @@ def plot_reliability(reliability: Reliability) -> bytes:
     least = max(0, min(*confidences, *lows, 0.8) - 0.05)
     axes.set(xlim=(least, 1.015), ylim=(least, 1.015))
     figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=8, labelcolor=_INK)
-    return _svg(figure)
+    return save_svg(figure)
 
 
-def _canvas(width: float, across: str, up: str) -> tuple[Figure, Axes]:
+def open_canvas(width: float, across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, 4.4), layout="constrained")
     axes = figure.subplots()
     axes.set_xlabel(across, color=_INK, fontsize=9)
@@ -76,7 +76,7 @@ def _canvas(width: float, across: str, up: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _svg(figure: Figure) -> bytes:
+def save_svg(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="svg")
     return file.getvalue()
