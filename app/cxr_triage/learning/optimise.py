@@ -1,8 +1,9 @@
 """The training loop: seeded, resumable, and ending in an average of the late weights."""
 
+import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -17,6 +18,19 @@ from cxr_triage.errors import CxrTriageError
 CHECKPOINT_SECONDS = 60
 HEAD_LEARNING_RATE = 1e-3
 _AVERAGE_EVERY = 8
+
+
+def claim_run_dir(run_dir: Path, run: Mapping[str, object], option: str) -> None:
+    """Refuse a folder whose checkpoints are another run's. `option` is what names the folder."""
+    claim, text = run_dir / "run.json", json.dumps(run, indent=2)
+    if claim.exists() and claim.read_text() != text:
+        raise CxrTriageError(
+            "other_run",
+            f"{run_dir} holds a run with other data or settings (see {claim.name}). Repeat that "
+            f"run's command to resume it, or name another {option}.",
+        )
+    run_dir.mkdir(parents=True, exist_ok=True)
+    claim.write_text(text)
 
 
 def optimise(

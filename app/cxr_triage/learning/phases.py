@@ -14,6 +14,7 @@ from cxr_triage.learning.corpus import Corpus
 from cxr_triage.learning.devices import place, run
 from cxr_triage.learning.model import TriageNet
 from cxr_triage.learning.optimise import optimise
+from cxr_triage.learning.pretrained import load_encoder
 from cxr_triage.learning.recipe import Recipe
 from cxr_triage.triage.bundle import WEIGHTS, Bundle, load_bundle
 from cxr_triage.triage.network import ABNORMAL
@@ -33,6 +34,14 @@ def load_network(backbone: str, weights: Path) -> TriageNet:
     return network.eval()
 
 
+def start_network(backbone: str, recipe: Recipe) -> TriageNet:
+    if recipe.pretrained is None or backbone != recipe.backbone:
+        return TriageNet(backbone, pretrained=True)
+    network = TriageNet(backbone, pretrained=False)
+    load_encoder(network.backbone, Path(recipe.pretrained))
+    return network
+
+
 def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_dir: Path) -> None:
     """Leaves `STUDENT` in `run_dir`. A phase whose weights are already there is not run again."""
     device, size = corpus.chests.device, recipe.batch_size
@@ -46,9 +55,8 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
     ) -> TriageNet:
         if not (run_dir / file).exists():
             torch.manual_seed(recipe.seed)
-            network = (
-                load_network(backbone, start) if start else TriageNet(backbone, pretrained=True)
-            )
+            network = load_network(backbone, start) if start else start_network(backbone, recipe)
+            network.backbone.requires_grad_(not (recipe.frozen and file == STUDENT))
             place(network, device)
             rate = TRANSFORMER_LEARNING_RATE if backbone.startswith("vit") else LEARNING_RATE
             optimise(
@@ -82,7 +90,7 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
             lambda network: losses.teacher_loss(network, corpus, size),
         )
         _find_canvases(teacher, corpus)
-        if start is None and recipe.teacher == recipe.backbone:
+        if start is None and recipe.teacher == recipe.backbone and not recipe.frozen:
             start = run_dir / TEACHER
     phase(
         STUDENT,

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# For rows that name no split.
+SPLIT_SHARES = {"train": 0.7, "val": 0.1, "calibration": 0.2}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -16,3 +19,7 @@ class Recipe:
     # Sources whose labels were mined from reports.
     noisy_sources: tuple[str, ...] = ()
     seed: int = 0
+    # The folder in which `pretrain` left weights for the backbone, to take in place of ImageNet's.
+    pretrained: str | None = None
+    # Whether the served network learns its heads alone.
+    frozen: bool = False

@@ -1,7 +1,6 @@
 """From a manifest to a finished bundle."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -21,13 +20,12 @@ from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.learning.corpus import Example, build_corpus
 from cxr_triage.learning.devices import choose_device
 from cxr_triage.learning.finish import finish_bundle
+from cxr_triage.learning.optimise import claim_run_dir
 from cxr_triage.learning.phases import STUDENT, load_network, train_networks
-from cxr_triage.learning.recipe import Recipe
+from cxr_triage.learning.recipe import SPLIT_SHARES, Recipe
 from cxr_triage.triage.bundle import Bundle, require_new_folder
 from cxr_triage.triage.decision import CLASSES
 from cxr_triage.triage.preprocessing import crop_to_extent, frame_picture, stretch
-
-SPLIT_SHARES = {"train": 0.7, "val": 0.1, "calibration": 0.2}
 
 
 def train_bundle(
@@ -97,12 +95,4 @@ def _claim_run_dir(
             digest.update(f"{example.row.label} {example.row.source}".encode())
             digest.update(example.framed.tobytes())
     run = {"recipe": asdict(recipe), "parent": parent and parent.id, "data": digest.hexdigest()}
-    claim, text = run_dir / "run.json", json.dumps(run, indent=2)
-    if claim.exists() and claim.read_text() != text:
-        raise CxrTriageError(
-            "other_run",
-            f"{run_dir} holds a run with other data or settings (see {claim.name}). Repeat that "
-            "run's command to resume it, or name another --run-dir.",
-        )
-    run_dir.mkdir(parents=True, exist_ok=True)
-    claim.write_text(text)
+    claim_run_dir(run_dir, run, "--run-dir")

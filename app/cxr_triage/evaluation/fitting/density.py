@@ -61,19 +61,20 @@ def move_centroids(
         members = masked[class_indices == index]
         sample = rng.permutation(members)[:_MAX_CLUSTERED]
         views = [sample * (rng.random(sample.shape) > DROPOUT_RATE) for _ in range(dropout_rounds)]
-        cores = [_core_median(l2_normalise(view)) for view in views or [sample]]
+        cores = [core_median(l2_normalise(view)) for view in views or [sample]]
         centroids[index] = np.median(cores, axis=0)
         reach = np.linalg.norm(l2_normalise(members) - centroids[index], axis=1)
         radii[index] = np.quantile(reach, RADIUS_QUANTILE)
     return replace(density, centroids=centroids, radii=radii)
 
 
-def _core_median(points: NDArray[np.float32]) -> NDArray[np.float32]:
+def core_median(points: NDArray[np.float32]) -> NDArray[np.float32]:
     """The median of DBSCAN's largest cluster.
 
     A core point has a twentieth of the class within `eps`, which is set so that about two
-    thirds of the class are core points.
+    thirds of the class are core points. `points` are in random order, and only the first count.
     """
+    points = points[:_MAX_CLUSTERED]
     min_points = min(len(points), max(3, len(points) // 20))
     neighbours, _ = NearestNeighbors(n_neighbors=min_points).fit(points).kneighbors(points)
     eps = float(np.quantile(neighbours[:, -1], 2 / 3)) + 1e-4

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from cxr_triage.evaluation import baselines, intervals, metrics, shortcuts, stability, targets
 from cxr_triage.evaluation.evaluate import CaseResult, Evaluation
@@ -68,15 +68,21 @@ def _pictures(case: CaseResult, triage: Triage) -> list[str]:
     except ImageError:
         return []
     assessment = triage.assess(radiograph)
-    png = render_overlay(radiograph.pixels, assessment.saliency, assessment.extent)
+    pixels = radiograph.pixels
+    return [overlay_url(pixels), overlay_url(pixels, assessment.saliency, assessment.extent)]
+
+
+def overlay_url(
+    pixels: NDArray[np.uint8],
+    saliency: NDArray[np.float32] | None = None,
+    extent: tuple[float, float, float, float] = (0, 0, 1, 1),
+) -> str:
+    """The radiograph as a JPEG that a page can hold, under its heat map if it has one."""
+    png = render_overlay(pixels, saliency, extent)
     overlay = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
-    plain = cv2.resize(radiograph.pixels, overlay.shape[1::-1], interpolation=cv2.INTER_AREA)
-    return [jpeg_url(plain), jpeg_url(overlay)]
-
-
-def jpeg_url(picture: ArrayLike) -> str:
-    jpeg = cv2.imencode(".jpg", np.asarray(picture), [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
-    return data_url(jpeg.tobytes(), "jpeg")
+    return data_url(
+        cv2.imencode(".jpg", overlay, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(), "jpeg"
+    )
 
 
 def data_url(image: bytes, subtype: str) -> str:
