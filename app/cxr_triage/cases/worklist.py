@@ -27,6 +27,8 @@ class Cause(StrEnum):
     IDENTITY_CONFLICT = "identity_conflict"
     # A prediction that is not sent, since its study already has a final report.
     AFTER_FINAL = "after_final"
+    # `denoise` doubts its verdict.
+    SECOND_READ = "second_read"
 
 
 class WorklistEntry(Base):
@@ -45,7 +47,7 @@ class WorklistEntry(Base):
     cause: Mapped[str]
     priority: Mapped[str]
     listed_at: Mapped[datetime]
-    # For a second opinion: who asked, and so cannot give it.
+    # For a second opinion: who asked, and so cannot give it. For a second read: who read first.
     asked_by: Mapped[str | None]
     closed_at: Mapped[datetime | None]
     # The review that ended the wait; None if it is open, or a request was withdrawn.

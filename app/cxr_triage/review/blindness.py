@@ -11,8 +11,9 @@ from cxr_triage.database import lock
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.review.tables import BlindReader
 
-# A conflict's twin may be in the sample, and the same pixels give the same result.
-BLIND_CAUSES = (Cause.BLIND_SAMPLE, Cause.IDENTITY_CONFLICT)
+# A conflict's twin may be in the sample, and the same pixels give the same result. A second
+# read is to be swayed neither by the first nor by the model that doubts it.
+BLIND_CAUSES = (Cause.BLIND_SAMPLE, Cause.IDENTITY_CONFLICT, Cause.SECOND_READ)
 
 # A faulty device can send one blank picture under countless UIDs.
 MAX_COPIES = 1000

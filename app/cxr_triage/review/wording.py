@@ -15,6 +15,7 @@ WORDS = {
         "second_opinion": "Second opinion",
         "identity_conflict": "Identity conflict",
         "after_final": "Came after the final report",
+        "second_read": "Second read",
     },
     "doors": {
         "cstore": "C-STORE",

@@ -39,7 +39,9 @@ function describeModel({ result, blind_mode, waiting }) {
       ? "Blind mode is on."
       : waiting.cause === "blind_sample"
         ? "This case was drawn at random, to measure how often the model is wrong."
-        : "This case is here for its identity conflict.";
+        : waiting.cause === "second_read"
+          ? "This case has a verdict, and is here for an independent second one."
+          : "This case is here for its identity conflict.";
     return [title, element("p", {}, "Hidden until your verdict."), hint(why)];
   }
   // Rounded down, so that nothing reads as certain.

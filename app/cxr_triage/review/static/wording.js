@@ -42,8 +42,8 @@ export function waitingBadges({ waiting }) {
   const { priority, cause } = waiting;
   return [
     priority === "high" && badge("High", "danger"),
-    ["second_opinion", "after_final"].includes(cause) && badge(words.causes[cause], "info"),
-    cause !== "second_opinion" && !priority && badge(words.causes.blind_sample, "info"),
+    ["second_opinion", "after_final", "second_read"].includes(cause) && badge(words.causes[cause], "info"),
+    !["second_opinion", "second_read"].includes(cause) && !priority && badge(words.causes.blind_sample, "info"),
     cause !== "second_opinion" && priority === "medium" && badge("Medium"),
     cause !== "second_opinion" && priority === "routine" && badge("Routine"),
   ];

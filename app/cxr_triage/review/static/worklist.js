@@ -44,7 +44,7 @@ function buildRow(row) {
   const badges = row.waiting ? say.waitingBadges(row) : [...new Set(row.verdicts)].map(say.labelBadge);
   const state =
     (row.claimed_by && `With ${row.claimed_by}`) ||
-    (row.waiting?.asked_by_me && "You asked for it") ||
+    (row.waiting?.asked_by_me && (row.waiting.cause === "second_read" ? "You read it first" : "You asked for it")) ||
     (!row.waiting && row.result && (row.verdicts.length ? "Read" : "Not read"));
   const reasons = row.result?.reasons.map((reason) => reason.message).join(" ");
   const conflict = row.flags.length > 0 && say.badge(say.words.causes.identity_conflict, "warning");
