@@ -7,6 +7,7 @@ from cxr_triage.triage import BundleError, load_bundle
 from cxr_triage.triage.bundle import (
     ARRAYS,
     MANIFEST,
+    MEMORY,
     NETWORK,
     SEEN,
     THRESHOLDS,
@@ -14,7 +15,7 @@ from cxr_triage.triage.bundle import (
     save_bundle,
 )
 
-FILES = [MANIFEST, NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN]
+FILES = [MANIFEST, NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN, MEMORY]
 
 
 @pytest.fixture
@@ -39,6 +40,7 @@ def save_again(bundle, folder):
         chests=bundle.chests,
         calibration=bundle.calibration,
         seen=bundle.seen,
+        memory=bundle.read(MEMORY),
     )
 
 

@@ -29,6 +29,5 @@ def calibrate(
     fit = calibrate_to_site(
         _fitting.read_manifests(manifests), load_bundle(bundle), out, goal, seed
     )
-    if fit.turned_away:
-        typer.echo(f"Left out {fit.turned_away} pictures that a gate turned away.", err=True)
-    _fitting.report_bundle(fit.bundle, fit.unreadable)
+    _fitting.report_left_out(fit.unreadable, fit.turned_away)
+    _fitting.report_bundle(fit.bundle, ())

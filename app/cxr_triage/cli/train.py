@@ -1,11 +1,9 @@
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cxr_triage.cli import _fitting
-from cxr_triage.errors import CxrTriageError
 from cxr_triage.learning.recipe import Recipe
 
 app = typer.Typer()
@@ -39,10 +37,7 @@ def train(
     seed: _fitting.Seed = Recipe.seed,
 ) -> None:
     """Train a network and write a finished bundle. The same command again resumes the run."""
-    if not all(find_spec(package) for package in ("torch", "timm", "onnxscript")):
-        raise CxrTriageError(
-            "train_extra_missing", "Training needs the train extra: pip install '.[train]'."
-        )
+    _fitting.require_train_extra()
     from cxr_triage.evaluation.fitting.thresholds import Goal
     from cxr_triage.learning.train import train_bundle
     from cxr_triage.triage import load_bundle

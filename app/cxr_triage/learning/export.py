@@ -33,13 +33,17 @@ class Exported:
 
 def export_network(network: TriageNet, backbone: str) -> Exported:
     """The ONNX is made from the weights as they are stored: the large ones in half precision."""
-    state = network.state_dict()
-    stored = {k: (v.half() if v.ndim > 1 else v).cpu().contiguous() for k, v in state.items()}
+    stored = compact_weights(network)
     rounded = TriageNet(backbone, pretrained=False)
     rounded.load_state_dict(stored)
     return Exported(
         export_onnx(rounded), safetensors.torch.save(stored), rounded.stages.weight.detach().numpy()
     )
+
+
+def compact_weights(network: TriageNet) -> dict[str, Tensor]:
+    state = network.state_dict()
+    return {k: (v.half() if v.ndim > 1 else v).cpu().contiguous() for k, v in state.items()}
 
 
 def export_onnx(network: TriageNet) -> bytes:

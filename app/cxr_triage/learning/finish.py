@@ -17,6 +17,7 @@ from cxr_triage.learning.corpus import Example
 from cxr_triage.learning.export import export_network
 from cxr_triage.learning.model import TriageNet
 from cxr_triage.learning.recipe import Recipe
+from cxr_triage.learning.tuning.memory import memorise
 from cxr_triage.triage.bundle import Bundle, Provenance, save_bundle
 from cxr_triage.triage.decision import CLASSES
 from cxr_triage.triage.fingerprints import fingerprint
@@ -64,6 +65,7 @@ def finish_bundle(
             calibration, density, fit_scaling(val, density), fit_gate(calibration, chests), goal
         ),
         seen={fingerprint(e.framed) for e in examples}.union(parent.seen if parent else ()),
+        memory=memorise(network, examples, recipe.noisy_sources, recipe.seed).to_bytes(),
     )
 
 

@@ -26,7 +26,7 @@ from cxr_triage.triage.scores import Scaling
 FORMAT_VERSION = 1
 MANIFEST, NETWORK, WEIGHTS = "manifest.json", "network.onnx", "weights.safetensors"
 ARRAYS, THRESHOLDS = "centroids.safetensors", "thresholds.json"
-SEEN = "seen.safetensors"
+SEEN, MEMORY = "seen.safetensors", "memory.safetensors"
 
 
 class BundleError(CxrTriageError):
@@ -96,6 +96,7 @@ def save_bundle(
     chests: ChestDistribution,
     calibration: Calibration,
     seen: Set[int],
+    memory: bytes,
 ) -> Bundle:
     """Write a bundle whole or not at all. One that exists is never replaced."""
     require_new_folder(folder)
@@ -106,6 +107,7 @@ def save_bundle(
         ARRAYS: safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()}),
         THRESHOLDS: _to_json(calibration),
         SEEN: safetensors.numpy.save({"fingerprints": np.array(sorted(seen), np.uint64)}),
+        MEMORY: memory,
     }
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest = Manifest(
@@ -137,7 +139,7 @@ def load_bundle(folder: Path | None = None) -> Bundle:
     if not (folder / MANIFEST).is_file():
         raise BundleError("bundle_not_found", f"{folder} is not a bundle: it has no {MANIFEST}.")
     manifest = _read_manifest(folder)
-    for name in (NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN):
+    for name in (NETWORK, WEIGHTS, ARRAYS, THRESHOLDS, SEEN, MEMORY):
         if not (folder / name).is_file():
             raise _damaged(folder, f"{name} is missing")
         with (folder / name).open("rb") as file:

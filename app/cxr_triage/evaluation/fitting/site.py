@@ -20,7 +20,7 @@ from cxr_triage.evaluation.manifest import CHEST_LABELS, Row, summarise
 from cxr_triage.evaluation.reading import map_for_fitting
 from cxr_triage.imaging import ImageError, Radiograph
 from cxr_triage.triage import Bundle, Triage
-from cxr_triage.triage.bundle import NETWORK, WEIGHTS, require_new_folder, save_bundle
+from cxr_triage.triage.bundle import MEMORY, NETWORK, WEIGHTS, require_new_folder, save_bundle
 from cxr_triage.triage.fingerprints import fingerprint
 from cxr_triage.triage.network import Evidence
 from cxr_triage.triage.preprocessing import frame_picture
@@ -86,5 +86,6 @@ def calibrate_to_site(
             chests.take(splits == "calibration"), density, scaling, gate, goal
         ),
         seen=parent.seen.union(mark for _, mark in judged.values()),
+        memory=parent.read(MEMORY),
     )
     return SiteFit(bundle, len(read.rows) - len(judged), read.unreadable)

@@ -125,21 +125,27 @@ def conformal_threshold(confidences: NDArray[np.float64], rate: float) -> float:
     return float(np.sort(confidences)[-1 - allowed]) if len(confidences) else 0.0
 
 
-def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float], str]:
+def list_harms(chests: Labelled) -> dict[Label, list[tuple[NDArray[np.bool_], float]]]:
+    """For each class, the groups of chests that must not get it, and the share of each that may."""
     labels = chests.labels
     diseased = np.isin(labels, _DISEASES)
-
     count = int(diseased.sum())
     cleared = min(EXPECTED_DISEASE_AS_NORMAL_RATE, (int(MISLABEL_RATE * count) + 1) / (count + 1))
     # A disease's bound holds in each source, or one large hospital would hide the rest.
     by_source = [chests.sources == source for source in np.unique(chests.sources)]
-    must_not_pass: dict[Label, list[tuple[NDArray[np.bool_], float]]] = {
+    return {
         "normal": [(diseased, cleared), (labels == "other", OTHER_AS_NORMAL_RATE)],
         "pneumonia": [
             (rows & np.isin(labels, ["normal", "covid19"]), MISLABEL_RATE) for rows in by_source
         ],
         "covid19": [(rows & (labels != "covid19"), MISLABEL_RATE) for rows in by_source],
     }
+
+
+def _for_each_harm(scores: Scores, chests: Labelled) -> tuple[dict[Label, float], str]:
+    labels, must_not_pass = chests.labels, list_harms(chests)
+    diseased, cleared = must_not_pass["normal"][0]
+    count = int(diseased.sum())
     thresholds: dict[Label, float] = {}
     unproven = ""
     for index, label in enumerate(CLASSES):

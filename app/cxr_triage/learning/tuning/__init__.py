@@ -1,0 +1,1 @@
+"""Fit the network's last two layers to a site. The rest, and so the gates, stay as they are."""
