@@ -28,10 +28,11 @@ def frame_picture(pixels: NDArray[np.uint8]) -> Frame:
     """Trim flat borders, which tell the sender and not the patient, and stretch to a square."""
     rows, columns = pixels.shape
     step = max(1, min(rows, columns) // 112)
-    top, bottom = _content_span(pixels[:, ::step].std(axis=1, dtype=np.float32))
-    left, right = _content_span(pixels[top:bottom:step].std(axis=0, dtype=np.float32))
-    # Side borders of another shade hide flat rows, so the rows are looked at once more.
-    top, bottom = _content_span(pixels[:, left:right:step].std(axis=1, dtype=np.float32))
+    top, bottom = _content_span(pixels[:, ::step], axis=1)
+    left, right = _content_span(pixels[top:bottom:step], axis=0)
+    if right - left < columns:
+        # Side borders of another shade hide flat rows, so the rows are looked at once more.
+        top, bottom = _content_span(pixels[:, left:right:step], axis=1)
     extent = (left / columns, top / rows, right / columns, bottom / rows)
     return Frame(stretch(pixels[top:bottom, left:right]), extent)
 
@@ -57,9 +58,15 @@ def crop_to_extent(
     ]
 
 
-def _content_span(deviations: NDArray[np.float32]) -> tuple[int, int]:
-    length = len(deviations)
-    content = np.flatnonzero(deviations >= BORDER_FLATNESS)
+def _content_span(pixels: NDArray[np.uint8], axis: int) -> tuple[int, int]:
+    """Of the lines that run along `axis`. Exact sums are several times faster than `np.std`."""
+    pixels = np.ascontiguousarray(pixels)
+    count, length = pixels.shape[axis], pixels.shape[1 - axis]
+    sums, squares = (
+        cv2.reduce(pixels, axis, kind, dtype=cv2.CV_64F)
+        for kind in (cv2.REDUCE_SUM, cv2.REDUCE_SUM2)
+    )
+    content = np.flatnonzero(count * squares - sums**2 >= (count * BORDER_FLATNESS) ** 2)
     if content.size == 0:
         return 0, length
     most = int(length * MAX_BORDER_SHARE)
