@@ -13,6 +13,7 @@ import numpy as np
 
 from cxr_triage.imaging.errors import damaged, truncated, unsupported
 from cxr_triage.imaging.frame import Frame, Pixels
+from cxr_triage.parallel import CORES
 
 START = b"\xff\x4f\xff\x51"
 # Marker codes, by their names in table A.2.
@@ -26,6 +27,7 @@ MAX_TILES = 4096
 MAX_CODE_BLOCKS = 300_000
 MAX_PACKETS = 1_000_000
 MAX_SEGMENTS = 65_536
+MAX_THREADS = 4
 
 
 class Codestream(NamedTuple):
@@ -113,17 +115,22 @@ def _walk_segments(data: bytes) -> tuple[dict[int, bytes], list[int]]:
 
 
 def decode_codestream(stream: Codestream, halvings: int) -> Frame:
-    from imagecodecs import jpeg2k_decode
-
     # Each sample of a low band is centred on the first sample of its block.
     levels = min(halvings, stream.reducible_levels)
     if levels and stream.lone_tile_at:
-        return Frame(jpeg2k_decode(_declare_low_band(stream, levels)), 2**levels, 0.0)
+        return Frame(_decode(_declare_low_band(stream, levels)), 2**levels, 0.0)
     if levels:
         # A tile may have fewer levels than the main header says.
         with suppress(OSError):
             return Frame(_decode_low_band_with_pillow(stream, levels), 2**levels, 0.0)
-    return Frame(jpeg2k_decode(stream.data, planar=False))
+    return Frame(_decode(stream.data))
+
+
+def _decode(data: bytes) -> Pixels:
+    from imagecodecs import jpeg2k_decode
+
+    # Code blocks are independent, so the samples do not depend on the number of threads.
+    return jpeg2k_decode(data, planar=False, numthreads=min(CORES, MAX_THREADS))
 
 
 def _measure_low_band(stream: Codestream, levels: int) -> tuple[int, int]:
