@@ -12,6 +12,7 @@ from pathlib import Path
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_STATM = Path("/proc/self/statm")
 
 
 def tune_allocator() -> None:
@@ -82,4 +83,5 @@ def trim_heap() -> None:
 def _measure_resident() -> int:
     if not _IS_GLIBC:
         return 0
-    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+    with _STATM.open("rb", buffering=0) as file:
+        return int(file.read(64).split()[1]) * mmap.PAGESIZE

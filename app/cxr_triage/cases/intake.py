@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -29,8 +29,8 @@ from cxr_triage.cases.precedence import Precedence
 from cxr_triage.cases.tables import Case, Original
 from cxr_triage.database import Database, StoreUnavailableError, lock, now
 from cxr_triage.errors import CxrTriageError
-from cxr_triage.imaging import Radiograph, read_radiograph
-from cxr_triage.triage import Assessment
+from cxr_triage.imaging import Header, Radiograph, read_radiograph
+from cxr_triage.triage import Assessment, Decision, Reason
 
 Door = Literal["api", "upload", "batch", "stow", "cstore", "fetch"]
 CaseHook = Callable[[Session, Case], None]
@@ -43,6 +43,7 @@ BYTES_PER_THREAD = 20_000_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
 _ADD_ORIGINAL = insert(Original)
+_HEADER_COLUMNS = [name for name in Header.__slots__ if hasattr(Case, name)]
 
 
 class Assessor(Protocol):
@@ -189,12 +190,10 @@ def _hash(data: bytes) -> str:
 
 def _build_case(radiograph: Radiograph, assessment: Assessment, origin: Origin) -> Case:
     header = radiograph.header
-    facts = {
-        name: storable(getattr(header, name)) for name in header.__slots__ if hasattr(Case, name)
-    }
+    facts = {name: storable(getattr(header, name)) for name in _HEADER_COLUMNS}
     facts["studied_at"] = header.studied_at and header.studied_at.replace(tzinfo=None)
-    decision = asdict(assessment.decision)
-    decision["reasons"] = list(decision["reasons"])
+    decision = _list_fields(assessment.decision)
+    decision["reasons"] = [_list_fields(reason) for reason in decision["reasons"]]
     return Case(
         id=str(uuid.uuid4()),
         door=origin.door,
@@ -209,6 +208,11 @@ def _build_case(radiograph: Radiograph, assessment: Assessment, origin: Origin) 
         **facts,
         **decision,
     )
+
+
+def _list_fields(value: Decision | Reason) -> dict[str, Any]:
+    """`asdict` would copy each value deeply."""
+    return {name: getattr(value, name) for name in value.__slots__}
 
 
 def storable(value: Any) -> Any:

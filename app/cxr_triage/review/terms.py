@@ -23,6 +23,8 @@ _PLAIN = str.maketrans(
 
 
 def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower().translate(_PLAIN).strip()
     letters = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
     return "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M").strip()
 

@@ -81,14 +81,17 @@ def receive_part(intake: Intake, data: bytes, origin: Origin, study_uid: str | N
     if not is_dicom(data):
         error = CxrTriageError("not_dicom", "The part is not a DICOM file.")
         return Outcome(Uids(), _refuse(error, origin))
-    uids = _read_uids(data, _STUDY_TAG if study_uid else _SOP_INSTANCE_TAG)
-    if study_uid and uids.sop_instance and uids.study != study_uid:
-        error = CxrTriageError("other_study", "The instance is not of the study named.")
-        return Outcome(uids, _refuse(error, origin))
+    if study_uid:
+        uids = _read_uids(data, _STUDY_TAG)
+        if uids.sop_instance and uids.study != study_uid:
+            error = CxrTriageError("other_study", "The instance is not of the study named.")
+            return Outcome(uids, _refuse(error, origin))
     result = receive_instance(intake, data, origin)
     if isinstance(result, StoreUnavailableError):
         raise result
-    return Outcome(uids, result)
+    if isinstance(result, Receipt) and result.created:  # Which spares parsing the header again.
+        return Outcome(Uids(result.case.sop_class_uid, result.case.sop_instance_uid), result)
+    return Outcome(_read_uids(data, _SOP_INSTANCE_TAG), result)
 
 
 def choose_status(result: Result) -> Status:
