@@ -56,9 +56,9 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
-    "diseased_predicted_normal": Measure("Diseased chests predicted normal", 1, "diseased"),
+    "diseased_predicted_normal": Measure("Diseased predicted normal", 1, "diseased"),
     # With `other`, such as tuberculosis. Apart, so that those cannot dilute the measure above.
-    "abnormal_predicted_normal": Measure("Abnormal chests predicted normal", 1, "abnormal"),
+    "abnormal_predicted_normal": Measure("Abnormal predicted normal", 1, "abnormal"),
     "wrong_among_predicted": Measure("Wrong among predicted", 1, "predicted"),
     "accuracy": Measure("Accuracy of the leaning", -1, "normal or diseased"),
     "predicted": Measure("Share predicted", -1, "judged"),
