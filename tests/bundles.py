@@ -24,7 +24,6 @@ def vary_bundle(folder, *, seen=(), files=None, **thresholds):
     files = {
         bundle.THRESHOLDS: json.dumps(calibration).encode(),
         bundle.SEEN: safetensors.numpy.save({"fingerprints": prints}),
-        bundle.WEIGHTS: b"Only training reads these.",
         **(files or {}),
     }
     manifest = json.loads(shipped.read(bundle.MANIFEST))
