@@ -1,4 +1,4 @@
-"""Time and peak memory of `evaluate` and `calibrate` on some labelled studies, and ten times them.
+"""Time and memory of `evaluate`, `calibrate` and `denoise` on some studies, and ten times them.
 
     python -m benchmarks.scaling [MANIFEST] [--rows 700]
 
@@ -20,7 +20,12 @@ from tests.real import CORPUS
 from tests.servers import COMMAND
 
 # A few hundred studies cannot support the default bounds, and would be refused.
-OPTIONS = {"evaluate": (), "calibrate": ("--referral-rate", "0.3")}
+OPTIONS = {
+    "evaluate": (),
+    "calibrate": ("--referral-rate", "0.3"),
+    # The costlier of its two kinds of features.
+    "denoise": ("--features", "imagenet"),
+}
 
 
 def measure(command, rows):

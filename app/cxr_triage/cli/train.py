@@ -20,6 +20,13 @@ def train(
         Path | None,
         typer.Option("--from", help="Go on from this bundle, in place of pretrained weights."),
     ] = None,
+    pretrained: Annotated[
+        Path | None,
+        typer.Option(help="Start from the encoder that `pretrain` left in this folder."),
+    ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Train the heads alone, on a fixed backbone.")
+    ] = False,
     backbone: Annotated[str, typer.Option(help="A timm model's name.")] = Recipe.backbone,
     steps: Annotated[int, typer.Option(min=1)] = Recipe.steps,
     teacher: Annotated[str, typer.Option(help="A timm model's name.")] = Recipe.teacher,
@@ -37,12 +44,17 @@ def train(
     seed: _fitting.Seed = Recipe.seed,
 ) -> None:
     """Train a network and write a finished bundle. The same command again resumes the run."""
+    if start and pretrained:
+        raise typer.BadParameter("Give --from or --pretrained, and not both.")
     _fitting.require_train_extra()
     from cxr_triage.evaluation.fitting.thresholds import Goal
+    from cxr_triage.learning.pretrained import name_backbone
     from cxr_triage.learning.train import train_bundle
     from cxr_triage.triage import load_bundle
 
     parent = load_bundle(start) if start else None
+    if pretrained:
+        backbone = name_backbone(pretrained)
     recipe = Recipe(
         backbone=parent.provenance.backbone if parent else backbone,
         steps=steps,
@@ -52,6 +64,8 @@ def train(
         batch_size=batch_size,
         noisy_sources=tuple(noisy_source or ()),
         seed=seed,
+        pretrained=str(pretrained) if pretrained else None,
+        frozen=frozen,
     )
     rows, goal = _fitting.read_manifests(manifests), Goal(referral_rate, error_bound, withhold)
     run_dir = run_dir or Path(f"{out}.run")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 # For rows that name no split.
 SPLIT_SHARES = {"train": 0.7, "val": 0.1, "calibration": 0.2}
+SIMSIAM_STEPS = 500
 
 
 @dataclass(frozen=True)

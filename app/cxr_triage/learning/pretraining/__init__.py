@@ -1,0 +1,1 @@
+"""Learn from a site's unlabelled radiographs, and measure what that gave."""
