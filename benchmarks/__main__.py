@@ -26,12 +26,14 @@ USUAL = (
     "predict",
     "footprint",
     "floor",
+    "region",
     "training",
 )
 SLOW = ("memory", "scaling")
 # PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.
 MAX_OTHER_CORES = 0.5
-OPTIONS = {"dicom_intake": ("--images", "24", "--rounds", "2")}
+# Each side is timed with its own defaults, whatever the shell has.
+TUNING = re.compile(r"MALLOC_.*|.*_NUM_THREADS")
 
 
 def describe_machine():
@@ -52,8 +54,11 @@ def run_row(row):
     """Its section, or None if it failed. A process of its own leaves the next row nothing."""
     print(f"\n## {row}\n", flush=True)
     before, busy, lines = os.times(), busy_seconds(), []
-    command = [sys.executable, "-u", "-m", f"benchmarks.{row}", *OPTIONS.get(row, ())]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-u", "-m", f"benchmarks.{row}"]
+    environment = {name: text for name, text in os.environ.items() if not TUNING.fullmatch(name)}
+    with subprocess.Popen(
+        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
         for line in process.stdout:
             print(line, end="", flush=True)
             lines.append(line)
@@ -83,12 +88,15 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.rows) - {*USUAL, *SLOW}:
         parser.error(f"no row is called {', '.join(sorted(unknown))}: {names}")
-    failed = []
-    for row in options.rows or USUAL:
+    rows, failed, started = options.rows or USUAL, [], time.monotonic()
+    if homeless := [row for row in rows if f"<!-- /{row} -->" not in PAGE.read_text()]:
+        raise SystemExit(f"{PAGE.name} has no place for {', '.join(homeless)}.")
+    for row in rows:
         if (section := run_row(row)) is None:
             failed.append(row)
         elif not options.dry_run:
             rewrite(row, section)
+    print(f"\nIn all, {(time.monotonic() - started) / 60:.1f} minutes.")
     if failed:
         raise SystemExit(f"Failed, and left as they were on the page: {', '.join(failed)}")
 

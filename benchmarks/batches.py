@@ -2,23 +2,25 @@
 
     python -m benchmarks.batches [--quick] [--zip]
 
-Each batch has a fresh server. The largest needs 11 GB of disk. At the end it times single cases
-while a batch is being judged.
+Each batch has a fresh server. The largest needs 22 GB of free disk. At the end it times single
+cases while a batch is being judged.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 from benchmarks.chests import PANEL, SMALL, Chests
+from benchmarks.floor import measure_floor
 from benchmarks.memory import MAX_GROWTH_MB
 from benchmarks.served import serve
-from benchmarks.tables import at_least, mark, print_headings, print_row
-from benchmarks.usual_server import UsualStore
+from benchmarks.tables import at_least, mark, name_ratio, print_headings, print_row
 from cxr_triage.batches.client import BatchClient
 
 # Size, bits, and the files in each batch. Most small exports have 8 bits, and take half the disk.
@@ -28,13 +30,22 @@ LOOP_FILES = 40
 
 
 def time_usual_loop(chests):
+    """In a process of its own, so that it has the allocator's and PyTorch's defaults."""
     with tempfile.TemporaryDirectory() as name:
-        store, paths = UsualStore(Path(name, "data")), chests.write(Path(name), LOOP_FILES)
-        store.submit(chests.make())
-        started = time.perf_counter()
-        for path in paths:
-            store.submit(path.read_bytes())
-        return len(paths) / (time.perf_counter() - started)
+        paths = chests.write(Path(name), 1 + LOOP_FILES)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(run_usual_loop, Path(name, "data"), *paths).result()
+
+
+def run_usual_loop(folder, first, *paths):
+    from benchmarks.usual_server import UsualStore
+
+    store = UsualStore(folder)
+    store.submit(first.read_bytes())
+    started = time.perf_counter()
+    for path in paths:
+        store.submit(path.read_bytes())
+    return len(paths) / (time.perf_counter() - started)
 
 
 def write_zip(path, chests, files):
@@ -92,12 +103,13 @@ def main():
         "files",
         "files/s: cxr-triage / usual",
         "ratio (target 10x)",
+        "at the floor",
         "our CPU ms a file",
-        "our peak MB",
+        f"our peak MB (at most {MAX_GROWTH_MB} more for more files)",
     )
     for size, bits, batches in BATCHES:
         chests, peaks = Chests(size, bits), []
-        usual = time_usual_loop(chests)
+        usual, best = time_usual_loop(chests), measure_floor(chests).best_rate(one_at_a_time=False)
         for files in (files // 10 if options.quick else files for files in batches):
             rate, cpu, peak = time_batch(chests, files, options.zip)
             peaks.append(peak)
@@ -106,6 +118,7 @@ def main():
                 f"{files:,}",
                 f"{rate:.1f} / {usual:.1f}",
                 at_least(rate / usual, 10),
+                name_ratio(best / usual, 10),
                 f"{cpu:.0f}",
                 mark(f"{peak:.0f}", peak - peaks[0] <= MAX_GROWTH_MB),
             )

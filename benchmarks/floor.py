@@ -5,23 +5,53 @@ python -m benchmarks.floor
 
 import hashlib
 import socket
+import sys
 import tempfile
 import threading
+import time
 from contextlib import closing
 from functools import partial
+from itertools import count
 from statistics import median
+from typing import NamedTuple
 
-from benchmarks.chests import PANEL, SMALL, Chests, name_size
+import structlog
+
+from benchmarks.chests import PANEL, SMALL, Chests
 from benchmarks.served import serve
 from benchmarks.tables import median_ms, print_headings, print_row
 from cxr_triage.accounts.audit import audit
 from cxr_triage.allocator import tune_allocator
 from cxr_triage.imaging import read_radiograph
+from cxr_triage.parallel import CORES
 from cxr_triage.service import open_record
 from cxr_triage.settings import Settings
-from cxr_triage.triage.preprocessing import frame_picture
 
-SIZES = (SMALL, PANEL)
+PARTS = (
+    "passing the bytes through a socket",
+    "SHA-256 of the original",
+    "decoding",
+    "the network, gates and heat map",
+    "writing and syncing the original",
+    "a synced commit of one row",
+)
+
+
+class Floor(NamedTuple):
+    """The milliseconds of each of `PARTS`, by the clock and of processor time."""
+
+    wall: list[float]
+    cpu: list[float]
+
+    @property
+    def longest_chain(self):
+        """Hashing and writing could begin with the first byte; judging needs the last."""
+        passing, hashing, decoding, judging, writing, commit = self.wall
+        return max(passing + decoding + judging, hashing, writing) + commit
+
+    def best_rate(self, *, one_at_a_time):
+        """Cases a second, were there nothing else to do and no core ever idle."""
+        return 1000 / max(sum(self.cpu) / CORES, self.longest_chain if one_at_a_time else 0)
 
 
 def pass_through(sender, receiver, data, room):
@@ -36,40 +66,47 @@ def commit_one_row(database):
         audit(session, "benchmark", "case.listed")
 
 
-def time_parts(record, served, chests):
-    data = chests.make()
-    framed = frame_picture(read_radiograph(data).pixels).pixels
-    names = (f"{number:064x}" for number in range(len(data), 2**64))
+def measure_floor(chests):
+    tune_allocator()
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))  # Not the table.
+    data, names = chests.make(), (f"{number:064x}" for number in count())
     with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(open_record(Settings(data_dir=folder))) as record,
         socket.create_server(("127.0.0.1", 0)) as listener,
         socket.create_connection(listener.getsockname()) as sender,
         listener.accept()[0] as receiver,
     ):
-        room = bytearray(len(data))
-        parts = {
-            "reading the bytes from a socket": partial(pass_through, sender, receiver, data, room),
-            "SHA-256 of the original": partial(hashlib.sha256, data),
-            "decoding": partial(read_radiograph, data),
-            "the network": partial(record.triage.network.run, framed),
-            "writing and syncing the original": lambda: record.images.put(next(names), data),
-            "a synced commit of one row": partial(commit_one_row, record.database),
-        }
-        times = dict(zip(parts, median_ms(*parts.values(), rounds=3), strict=True))
-    whole = 1000 * median(served.post_cases(chests, 40))
-    return {**times, "all of these": sum(times.values()), "a whole request": whole}
+        works = (
+            partial(pass_through, sender, receiver, data, bytearray(len(data))),
+            partial(hashlib.sha256, data),
+            partial(read_radiograph, data),
+            partial(record.intake.triage.assess, read_radiograph(data)),
+            lambda: record.images.put(next(names), data),
+            partial(commit_one_row, record.database),
+        )
+        clocks = time.perf_counter, time.process_time
+        return Floor(*(median_ms(*works, rounds=2, seconds=0.05, clock=c) for c in clocks))
+
+
+def list_cells(served, chests):
+    floor, cases = measure_floor(chests), 40
+    served.post_cases(chests, 4)
+    cpu = served.cpu_seconds()
+    whole = 1000 * median(served.post_cases(chests, cases))
+    cpu = 1000 * (served.cpu_seconds() - cpu) / cases
+    pairs = [*zip(*floor, strict=True), (floor.longest_chain, sum(floor.cpu)), (whole, cpu)]
+    return ["{:.1f} / {:.1f}".format(*pair) for pair in pairs]
 
 
 def main():
-    tune_allocator()
-    with (
-        tempfile.TemporaryDirectory() as name,
-        closing(open_record(Settings(data_dir=name))) as record,
-        serve() as served,
-    ):
-        columns = [time_parts(record, served, Chests(size)) for size in SIZES]
-    print_headings("median ms", *map(name_size, SIZES))
-    for part in columns[0]:
-        print_row(part, *(f"{column[part]:.1f}" for column in columns))
+    images = Chests(SMALL, bits=8), Chests(SMALL), Chests(PANEL)
+    with serve() as served:
+        columns = [list_cells(served, chests) for chests in images]
+    print_headings("ms: by the clock / of processor time", *(chests.name for chests in images))
+    names = (*PARTS, "the floor: the longest chain / the sum", "a whole request")
+    for row in zip(names, *columns, strict=True):
+        print_row(*row)
 
 
 if __name__ == "__main__":

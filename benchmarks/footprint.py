@@ -18,6 +18,7 @@ from benchmarks.tables import at_most, print_headings, print_row
 ROOT = Path(__file__).resolve().parents[1]
 USUAL = ("fastapi", "uvicorn[standard]", "pydicom", "pillow", "timm", "grad-cam")
 DECODERS = ("pyjpegls", "pylibjpeg[openjpeg,rle]", "python-gdcm")
+TO_JUDGE = ("imagecodecs", "onnxruntime", "opencv-python-headless", "pydicom", "simplejpeg")
 FOR_A_GPU = re.compile("nvidia-|cuda-|triton")
 
 
@@ -71,6 +72,8 @@ def main():
     print_sizes("installed", ours, sum(usual.values()), 0.1)
     on_a_cpu = sum(size for name, size in usual.items() if not FOR_A_GPU.match(name))
     print_sizes("installed, less the packages for a GPU", ours, on_a_cpu, 0.1)
+    floor = sum(measure_packages(TO_JUDGE).values())
+    print_sizes("our floor: the packages that decode and judge", floor, on_a_cpu, 0.1)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import time
 from statistics import median, quantiles
 
 from benchmarks.chests import PANEL, SMALL, Chests, name_size
+from benchmarks.floor import measure_floor
 from benchmarks.served import serve, serve_usual
-from benchmarks.tables import at_least, at_most, print_headings, print_row
+from benchmarks.tables import at_least, at_most, name_ratio, print_headings, print_row
 
 # By clients: the cases sent to us and to the usual stack, which is given fewer to save time.
 CASES = {1: (100, 25), 32: (320, 64)}
@@ -33,6 +34,7 @@ def main():
         "clients",
         "cases/s: cxr-triage / usual",
         "ratio (target 10x)",
+        "at the floor",
         "CPU ms a case",
         "our median, p99 in ms",
         "p99 / median (target 3x)",
@@ -40,6 +42,7 @@ def main():
     with serve() as ours, serve_usual() as usual:
         for size in (SMALL, PANEL):
             chests = Chests(size)
+            floor = measure_floor(chests)
             for clients, (our_cases, their_cases) in CASES.items():
                 rate, cpu, times = measure(ours, chests, our_cases, clients)
                 their_rate, their_cpu, _ = measure(usual, chests, their_cases, clients)
@@ -49,6 +52,7 @@ def main():
                     clients,
                     f"{rate:.1f} / {their_rate:.1f}",
                     at_least(rate / their_rate, 10),
+                    name_ratio(floor.best_rate(one_at_a_time=clients == 1) / their_rate, 10),
                     f"{cpu:.0f} / {their_cpu:.0f}",
                     f"{1000 * middle:.0f}, {1000 * tail:.0f}",
                     at_most(tail / middle, 3),

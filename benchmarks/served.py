@@ -20,16 +20,21 @@ from tests.servers import answers, free_port, run_service
 # As long as curl's: the length sets how fast a parser can look for it.
 BOUNDARY = "-" * 24 + "tnWwKcJq0dXbY7hL3sVfZe"
 FORM = f"multipart/form-data; boundary={BOUNDARY}"
+RELATED = f'multipart/related; type="application/dicom"; boundary={BOUNDARY}'
+
+
+def list_parts(files):
+    """A multipart body from each file's header line and pieces, made as it is sent."""
+    for header, pieces in files:
+        yield f"--{BOUNDARY}\r\n{header}\r\n\r\n".encode()
+        yield from pieces
+        yield b"\r\n"
+    yield f"--{BOUNDARY}--\r\n".encode()
 
 
 def list_form_parts(chests, field, files):
-    """A form of new files, made as it is sent."""
-    for number in range(files):
-        disposition = f'form-data; name="{field}"; filename="{number:06}.dcm"'
-        yield f"--{BOUNDARY}\r\nContent-Disposition: {disposition}\r\n\r\n".encode()
-        yield from chests.make_parts()
-        yield b"\r\n"
-    yield f"--{BOUNDARY}--\r\n".encode()
+    header = 'Content-Disposition: form-data; name="{}"; filename="{:06}.dcm"'
+    return list_parts((header.format(field, n), chests.make_parts()) for n in range(files))
 
 
 @dataclass
@@ -39,6 +44,7 @@ class Served:
     key: str = ""
     folder: Path | None = None
     dicom_port: int | None = None
+    dicomweb_path: str = "/dicomweb"
 
     def megabytes(self, field="VmRSS"):
         """Resident memory now, or with `VmHWM` at its peak."""
@@ -62,7 +68,7 @@ class Served:
                     )
                     media_type, length = FORM if as_form else "application/dicom", _measure(parts)
                     started = time.perf_counter()
-                    case = self._post(http, "cases", parts, media_type, length, expect=201)
+                    case = self._post(http, "/api/v1/cases", parts, media_type, length, expect=201)
                     times.append(time.perf_counter() - started)
                     assert case["leaning"], "The network did not judge it: not the usual path."
 
@@ -75,18 +81,27 @@ class Served:
         none, one = (_measure(list_form_parts(chests, "files", n)) for n in (0, 1))
         form, length = list_form_parts(chests, "files", files), none + files * (one - none)
         with self._connect() as http:
-            return self._post(http, "batches", form, FORM, length, expect=202)
+            return self._post(http, "/api/v1/batches", form, FORM, length, expect=202)
+
+    def post_instances(self, paths, together=1):
+        """By STOW-RS, so many in each request."""
+        with self._connect() as http:
+            for start in range(0, len(paths), together):
+                files = (path.read_bytes() for path in paths[start : start + together])
+                parts = [*list_parts(("Content-Type: application/dicom", [f]) for f in files)]
+                studies = f"{self.dicomweb_path}/studies"
+                self._post(http, studies, parts, RELATED, _measure(parts), expect=200)
 
     def _connect(self):
         return closing(HTTPConnection(self.url.removeprefix("http://"), timeout=600))
 
-    def _post(self, http, route, parts, media_type, length, *, expect):
+    def _post(self, http, path, parts, media_type, length, *, expect):
         headers = {
             "Authorization": f"Bearer {self.key}",
             "Content-Length": length,
             "Content-Type": media_type,
         }
-        http.request("POST", f"/api/v1/{route}", parts, headers)
+        http.request("POST", path, parts, headers)
         response = http.getresponse()
         answer = response.read()
         assert response.status == expect, answer

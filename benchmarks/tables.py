@@ -4,7 +4,7 @@ import statistics
 import time
 
 
-def median_ms(*works, rounds=5, seconds=0.15):
+def median_ms(*works, rounds=5, seconds=0.15, clock=time.perf_counter):
     """The median time of each work, once warm. They take turns, so a busy spell falls on all."""
     times = [[] for _ in works]
     for work in works:
@@ -12,9 +12,10 @@ def median_ms(*works, rounds=5, seconds=0.15):
     for _ in range(rounds):
         for work, taken in zip(works, times, strict=True):
             end = time.perf_counter() + seconds
-            while (start := time.perf_counter()) < end:
+            while not taken or time.perf_counter() < end:
+                start = clock()
                 work()
-                taken.append(time.perf_counter() - start)
+                taken.append(clock() - start)
     return [1000 * statistics.median(taken) for taken in times]
 
 
@@ -31,9 +32,17 @@ def mark(text, is_met):
     return text if is_met else f"{text} **missed**"
 
 
+def name_ratio(ratio, target, is_met=True):
+    """With more digits where rounding would make a miss read as the target itself."""
+    digits = 1 if target > 2 else 2
+    while not is_met and round(ratio, digits) == target:
+        digits += 1
+    return mark(f"{ratio:.{digits}f}x", is_met)
+
+
 def at_least(ratio, target):
-    return mark(f"{ratio:.{1 if target > 1 else 2}f}x", ratio >= target)
+    return name_ratio(ratio, target, ratio >= target)
 
 
 def at_most(ratio, target):
-    return mark(f"{ratio:.2f}x", ratio <= target)
+    return name_ratio(ratio, target, ratio <= target)
