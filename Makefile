@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # For example: make run ARGS="--port 8080", or make test ARGS="-k intake"
 ARGS ?=

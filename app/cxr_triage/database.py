@@ -232,7 +232,7 @@ def _choose_url(settings: Settings) -> sa.URL:
         return sa.URL.create("sqlite", database=str(settings.data_dir / "cxr-triage.db"))
     try:
         url = sa.make_url(settings.database_url.get_secret_value())
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = sa.URL.create("unknown")
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")

@@ -369,7 +369,7 @@ def test_threads_get_the_same_pictures():
     alone = [read_radiograph(data).pixels for data in files]
     with ThreadPoolExecutor(8) as pool:
         together = [radiograph.pixels for radiograph in pool.map(read_radiograph, files * 2)]
-    assert all(map(np.array_equal, alone * 2, together))
+    assert all(map(np.array_equal, alone * 2, together, strict=False))
 
 
 def test_decoders_load_only_on_use():

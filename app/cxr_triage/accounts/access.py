@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import structlog
@@ -21,7 +21,6 @@ from cxr_triage.errors import CxrTriageError
 from cxr_triage.web.pages import render
 from cxr_triage.web.problems import PROBLEM_RESPONSES
 
-T = TypeVar("T")
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -51,7 +50,7 @@ async def authenticate(request: Request) -> Principal:
     raise CxrTriageError("not_authenticated", message, status=401)
 
 
-async def _look_up(request: Request, identify: Callable[..., T], *arguments: object) -> T:
+async def _look_up[T](request: Request, identify: Callable[..., T], *arguments: object) -> T:
     database: Database = request.app.state.database
 
     def read() -> T:

@@ -32,7 +32,7 @@ class BatchClient:
                 timeout=TIMEOUT,
                 trust_env=False,
             )
-        except (httpx2.InvalidURL, ssl.SSLError, UnicodeError):
+        except httpx2.InvalidURL, ssl.SSLError, UnicodeError:
             message = "Check --url, the key, and that --ca-file holds certificates in PEM form."
             raise CxrTriageError("invalid_setting", message) from None
 

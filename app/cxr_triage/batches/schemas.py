@@ -64,7 +64,7 @@ class Progress(BaseModel):
     cancelled: int
 
     @classmethod
-    def of(cls, batch: Batch) -> "Progress":
+    def of(cls, batch: Batch) -> Progress:
         cancelled = batch.left if batch.status == "cancelled" else 0
         left = {"waiting": batch.left - cancelled, "cancelled": cancelled}
         return cls.model_validate(vars(batch) | left)

@@ -48,7 +48,7 @@ def list_zip(file: IO[bytes], part: int, max_files: int) -> list[Entry]:
                 entries.append(entry)
         if end > directory:
             raise zipfile.BadZipFile
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error):
+    except zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error:
         message = "The zip is incomplete or damaged, or is one part of several. Make it again."
         raise CxrTriageError("damaged_zip", message) from None
     return entries

@@ -51,6 +51,6 @@ def _read_cursor(cursor: str) -> tuple[datetime, str]:
     try:
         microseconds, case_id = cursor.split("_")
         return _EPOCH + int(microseconds) * _MICROSECOND, str(uuid.UUID(case_id))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         message = "The cursor is not one that this service gave as `next`."
         raise CxrTriageError("invalid_cursor", message) from None

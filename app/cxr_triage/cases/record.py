@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, TypeVar, TypeVarTuple
+from typing import Annotated
 
 from fastapi import Depends, Request
 
@@ -23,9 +23,6 @@ from cxr_triage.web.room import UploadRoom
 
 # Each holds a few megabytes, and its list of files.
 BATCH_UPLOADS = 8
-
-Result = TypeVar("Result")
-Arguments = TypeVarTuple("Arguments")
 
 
 class Record:

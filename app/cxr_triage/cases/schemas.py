@@ -142,7 +142,7 @@ class CaseView(View):
     notice: str = NOTICE
 
     @classmethod
-    def of(cls, case: Case) -> "CaseView":
+    def of(cls, case: Case) -> CaseView:
         """`case` must have been loaded whole; its session may have closed since."""
         return cls.model_validate({**vars(case), "model": case, "header": case, "image": case})
 

@@ -95,10 +95,10 @@ class Case(Base):
     extent: Mapped[list[float]] = mapped_column(JSON)
     saliency: Mapped[NDArray[np.float32] | None] = mapped_column(Grid, deferred=True)
 
-    flags: Mapped[list["Flag"]] = relationship(
+    flags: Mapped[list[Flag]] = relationship(
         foreign_keys="Flag.case_id", order_by="Flag.code", lazy="selectin", viewonly=True
     )
-    reviews: Mapped[list["Review"]] = relationship(
+    reviews: Mapped[list[Review]] = relationship(
         order_by="Review.id", lazy="selectin", viewonly=True
     )
 

@@ -14,7 +14,7 @@ ACTOR = "cli"
 
 
 @contextmanager
-def transaction() -> Iterator["Session"]:
+def transaction() -> Iterator[Session]:
     from cxr_triage.database import open_database
     from cxr_triage.settings import load_settings
 

@@ -46,33 +46,33 @@ def require_train_extra() -> None:
         )
 
 
-def read_manifests(paths: Sequence[Path]) -> "list[Row]":
+def read_manifests(paths: Sequence[Path]) -> list[Row]:
     from cxr_triage.evaluation.manifest import merge_rows, read_manifest
 
     return merge_rows(row for path in paths for row in read_manifest(path))
 
 
-def report_bundle(bundle: "Bundle", unreadable: "Sequence[tuple[Row, ImageError]]") -> None:
+def report_bundle(bundle: Bundle, unreadable: Sequence[tuple[Row, ImageError]]) -> None:
     report_left_out(unreadable)
     typer.echo(f"Wrote bundle {bundle.id} to {bundle.folder}")
     _report_thresholds(bundle)
     typer.echo(bundle.calibration.thresholds.guarantee)
 
 
-def report_tuning(tuned: "Tuned") -> None:
+def report_tuning(tuned: Tuned) -> None:
     report_left_out(tuned.left_out.unreadable, tuned.left_out.turned_away)
     typer.echo("\n".join(tuned.lines))
     _report_thresholds(tuned.bundle)
 
 
-def report_left_out(unreadable: "Sequence[tuple[Row, ImageError]]", turned_away: int = 0) -> None:
+def report_left_out(unreadable: Sequence[tuple[Row, ImageError]], turned_away: int = 0) -> None:
     for row, error in unreadable:
         typer.echo(f"Left out {row.path}: {error.message}", err=True)
     if turned_away:
         typer.echo(f"Left out {turned_away} pictures that a gate turned away.", err=True)
 
 
-def _report_thresholds(bundle: "Bundle") -> None:
+def _report_thresholds(bundle: Bundle) -> None:
     thresholds = bundle.calibration.thresholds
     needed = ", ".join(f"{label} {value:.4f}" for label, value in thresholds.confidence.items())
     typer.echo(f"Confidence needed: {needed}. Margin needed: {thresholds.margin:.3f}.")

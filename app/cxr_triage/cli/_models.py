@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_shelf() -> Iterator["Shelf"]:
+def open_shelf() -> Iterator[Shelf]:
     from cxr_triage.cases.reviewed import open_store
     from cxr_triage.lifecycle.shelf import Shelf
     from cxr_triage.settings import load_settings
@@ -27,15 +27,15 @@ def open_shelf() -> Iterator["Shelf"]:
         yield Shelf(settings, database, images)
 
 
-def compare_with_progress(shelf: "Shelf", serving: "Bundle", candidate: "Bundle") -> "Comparison":
+def compare_with_progress(shelf: Shelf, serving: Bundle, candidate: Bundle) -> Comparison:
     from cxr_triage.cli._progress import show_progress
     from cxr_triage.lifecycle.comparing import compare_bundles
     from cxr_triage.parallel import map_in_order
     from cxr_triage.triage import Triage
 
     def map_shown(
-        judge: Callable[["Stored"], "Judged | None"], cases: Sequence["Stored"]
-    ) -> Iterable["Judged | None"]:
+        judge: Callable[[Stored], Judged | None], cases: Sequence[Stored]
+    ) -> Iterable[Judged | None]:
         for done, judged in enumerate(map_in_order(judge, cases), 1):
             progress("Judging cases", done, len(cases))
             yield judged
@@ -44,7 +44,7 @@ def compare_with_progress(shelf: "Shelf", serving: "Bundle", candidate: "Bundle"
         return compare_bundles(shelf, Triage(serving), Triage(candidate), map_shown)
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: Comparison) -> None:
     from cxr_triage.lifecycle import wording
 
     typer.echo(f"Candidate {comparison.candidate_id} against serving {comparison.serving_id}.")

@@ -45,7 +45,7 @@ def clusters(
     (_print_json if as_json else _print_report)(report)
 
 
-def _print_json(report: "Report") -> None:
+def _print_json(report: Report) -> None:
     from cxr_triage.clusters.schemas import GroupView
 
     document = {
@@ -60,7 +60,7 @@ def _print_json(report: "Report") -> None:
     typer.echo(json.dumps(document, indent=2))
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: Report) -> None:
     from cxr_triage.clusters.fitting import MIN_PATIENTS, VERDICTS
     from cxr_triage.triage import CLASSES
 

@@ -110,7 +110,7 @@ def denoise(
         learn_from_verdicts(seed=seed)
 
 
-def _report(check: "Check", kept: "Sequence[Row] | None", out: Path) -> None:
+def _report(check: Check, kept: Sequence[Row] | None, out: Path) -> None:
     from cxr_triage.evaluation.report.files import PAGE
     from cxr_triage.learning.denoising.report import KEPT, SUSPECTS, summarise, write_report
 

@@ -14,7 +14,7 @@ app = typer.Typer(
 )
 
 
-def _load() -> tuple["Destination", ...]:
+def _load() -> tuple[Destination, ...]:
     from cxr_triage.pacs.peers import load_peers
     from cxr_triage.settings import load_settings
 
@@ -58,7 +58,7 @@ def test(
     raise typer.Exit(int(failed))
 
 
-def _probe(destination: "Destination") -> tuple[bool, str]:
+def _probe(destination: Destination) -> tuple[bool, str]:
     from cxr_triage.pacs.outbound.channels import probe
     from cxr_triage.pacs.outbound.errors import PeerError
 
@@ -66,5 +66,5 @@ def _probe(destination: "Destination") -> tuple[bool, str]:
         return True, probe(destination)
     except PeerError as error:
         return False, error.message + (f" It said: {error.answer[:200]!r}" if error.answer else "")
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return False, f"The answer from {destination.address} could not be read."

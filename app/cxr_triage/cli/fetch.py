@@ -70,7 +70,7 @@ def fetch(
         raise typer.Exit(1)
 
 
-def _print_table(result: "FetchResult") -> None:
+def _print_table(result: FetchResult) -> None:
     from collections import Counter
 
     from rich.console import Console

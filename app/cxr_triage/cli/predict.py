@@ -75,7 +75,7 @@ def _name_overlays(files: Sequence[Path], folder: Path | None) -> Iterator[Path 
         yield folder and folder / f"{name}{OVERLAY_SUFFIX}"
 
 
-def _judge(triage: "Triage", file: Path, overlay: Path | None) -> Result:
+def _judge(triage: Triage, file: Path, overlay: Path | None) -> Result:
     from cxr_triage.imaging import ImageError, read_file
     from cxr_triage.triage import render_overlay
 

@@ -61,7 +61,7 @@ def retrain(
     typer.echo(f"{bundle.id} now runs in shadow. To serve it: `cxr-triage models promote`.")
 
 
-def _learn(shelf: "Shelf", serving: "Bundle", out: Path, seed: int) -> "Bundle":
+def _learn(shelf: Shelf, serving: Bundle, out: Path, seed: int) -> Bundle:
     from cxr_triage.cases.reviewed import FAULTS, lend_rows, list_reviewed
     from cxr_triage.learning.tuning.retrain import hold_back, retrain_bundle
     from cxr_triage.lifecycle.comparing import MAX_REVIEWED

@@ -76,7 +76,7 @@ def _gather(paths: list[Path]) -> tuple[list[tuple[Path, str]], int]:
     return files, unreadable
 
 
-def _send(client: "BatchClient", files: list[tuple[Path, str]]) -> "Json":
+def _send(client: BatchClient, files: list[tuple[Path, str]]) -> Json:
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
@@ -86,7 +86,7 @@ def _send(client: "BatchClient", files: list[tuple[Path, str]]) -> "Json":
         return client.send(files, lambda sent: bar.update(task, completed=sent))
 
 
-def _follow(client: "BatchClient", batch: "Json") -> "Json":
+def _follow(client: BatchClient, batch: Json) -> Json:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -104,7 +104,7 @@ def _follow(client: "BatchClient", batch: "Json") -> "Json":
     return client.get(batch["id"], limit=0)
 
 
-def _print_results(client: "BatchClient", batch: "Json", as_json: bool) -> None:
+def _print_results(client: BatchClient, batch: Json, as_json: bool) -> None:
     files = client.list_files(batch["id"])
     if as_json:
         for file in files:

@@ -44,7 +44,7 @@ class Grouping(Base):
     mean: Mapped[NDArray[np.float32]] = mapped_column(Grid)
     axes: Mapped[NDArray[np.float32]] = mapped_column(Grid)
 
-    groups: Mapped[list["Group"]] = relationship(order_by="Group.id", lazy="selectin")
+    groups: Mapped[list[Group]] = relationship(order_by="Group.id", lazy="selectin")
 
     @property
     def space(self) -> Space:

@@ -73,7 +73,7 @@ class Period(NamedTuple):
             yield span
             day = span.last + DAY
 
-    def final_days(self, count: int) -> "Period":
+    def final_days(self, count: int) -> Period:
         return Period(max(self.first, self.last - (count - 1) * DAY), self.last)
 
     @property
@@ -83,7 +83,7 @@ class Period(NamedTuple):
             return "day"
         return "month" if days <= 31 * MAX_MONTHLY_STEPS else "year"
 
-    def split(self) -> Iterator["Period"]:
+    def split(self) -> Iterator[Period]:
         """One period for each step. The first and last may be cut short."""
         day, step = self.first, self.step
         while day <= self.last:

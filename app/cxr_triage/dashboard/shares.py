@@ -16,7 +16,7 @@ class Share(BaseModel):
     high: float | None = None
 
     @classmethod
-    def of(cls, count: int, total: int) -> "Share":
+    def of(cls, count: int, total: int) -> Share:
         if not total:
             return cls(count=0, total=0)
         low, high = wilson_interval(count, total, 0.05)

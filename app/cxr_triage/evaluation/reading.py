@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 from rich.console import Console
 from rich.progress import track
@@ -11,12 +10,11 @@ from cxr_triage.evaluation.manifest import ManifestError, Row, assign_splits, me
 from cxr_triage.imaging import Header, ImageError, Radiograph
 from cxr_triage.parallel import map_in_order
 
-T = TypeVar("T")
 _REPORTED_ONLY = ("test", "external")
 
 
 @dataclass(frozen=True)
-class Mapped(Generic[T]):
+class Mapped[T]:
     """`results[i]` belongs to `rows[i]`; both keep the manifest's order."""
 
     rows: list[Row]
@@ -24,7 +22,7 @@ class Mapped(Generic[T]):
     unreadable: list[tuple[Row, ImageError]]
 
 
-def map_radiographs(
+def map_radiographs[T](
     rows: Sequence[Row], function: Callable[[Row, Radiograph], T], description: str
 ) -> Mapped[T]:
     """Apply `function`, from several threads, to each readable row. At least one must be."""
@@ -62,7 +60,7 @@ def map_radiographs(
     return mapped
 
 
-def map_for_fitting(
+def map_for_fitting[T](
     rows: Sequence[Row],
     function: Callable[[Row, Radiograph], T],
     shares: Mapping[str, float],

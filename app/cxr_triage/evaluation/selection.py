@@ -4,13 +4,11 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from cxr_triage.evaluation.manifest import SPLITS, ManifestError, Row, merge_rows, read_manifest
 from cxr_triage.evaluation.spellings import SPLIT_SPELLINGS, fold
 from cxr_triage.triage.decision import CLASSES
 
-T = TypeVar("T")
 DEFAULT_SPLITS = ("test", "external")
 
 
@@ -52,6 +50,6 @@ def select_rows(manifests: Sequence[Path], splits: Sequence[str] = ()) -> Select
     )
 
 
-def sample(items: Sequence[T], most: int) -> list[T]:
+def sample[T](items: Sequence[T], most: int) -> list[T]:
     """At most this many, the same ones on every run."""
     return random.Random(0).sample(items, min(most, len(items)))

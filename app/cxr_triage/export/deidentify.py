@@ -42,7 +42,7 @@ class Traits:
     age: int | None
 
     @classmethod
-    def of(cls, case: ReviewedCase, pseudonym: str) -> "Traits":
+    def of(cls, case: ReviewedCase, pseudonym: str) -> Traits:
         view = VIEW_SPELLINGS.get(fold(case.view or ""))
         age = None if case.age is None else min(int(case.age), OLDEST_AGE)
         return cls(pseudonym, view and view.upper(), case.sex, age)

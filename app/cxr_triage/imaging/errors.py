@@ -35,7 +35,7 @@ def failing_as(error: ImageError) -> Iterator[None]:
     """Raise `error` in place of whatever a parser raises, whose text may quote the file."""
     try:
         yield
-    except (ImageError, ImportError, MemoryError):
+    except ImageError, ImportError, MemoryError:
         # The last two are this machine's fault: the sender must not be told to give up.
         raise
     except Exception:

@@ -91,7 +91,7 @@ def _check_complete(kind: str, data: bytes) -> None:
         raise truncated(f"the {kind.upper()} file ends early")
 
 
-def _open(kind: str, data: bytes) -> "ImageFile":
+def _open(kind: str, data: bytes) -> ImageFile:
     # Image.open would import every plug-in, and apply a size limit of its own.
     plugin = importlib.import_module(f"PIL.{kind}ImagePlugin")
     file = MeteredFile(data)
@@ -111,7 +111,7 @@ def _open(kind: str, data: bytes) -> "ImageFile":
     return image
 
 
-def _count_pixel_bytes(image: "ImageFile", data: bytes) -> int:
+def _count_pixel_bytes(image: ImageFile, data: bytes) -> int:
     if image.mode in ("1", "L", "P", "I;16", "I;16B"):
         return 2
     if image.format == "PNG":
@@ -119,7 +119,7 @@ def _count_pixel_bytes(image: "ImageFile", data: bytes) -> int:
     return max(4, sum(getattr(image, "tag_v2", {}).get(TIFF_BITS, ())) // 8)
 
 
-def _load(image: "ImageFile", data: bytes) -> Pixels:
+def _load(image: ImageFile, data: bytes) -> Pixels:
     tags: Any = getattr(image, "tag_v2", {})
     check_dimensions(tags.get(TIFF_TILE_LENGTH, 1), tags.get(TIFF_TILE_WIDTH, 1))
     strips = zip(tags.get(TIFF_STRIP_OFFSETS, ()), tags.get(TIFF_STRIP_SIZES, ()), strict=False)

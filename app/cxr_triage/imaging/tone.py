@@ -19,7 +19,7 @@ class Tone(NamedTuple):
     black: float
     white: float
 
-    def invert(self) -> "Tone":
+    def invert(self) -> Tone:
         return Tone(-self.levels, -self.white, -self.black)
 
     def scale(self, top: int) -> Levels:

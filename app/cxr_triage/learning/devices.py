@@ -1,7 +1,5 @@
 """Run a network for training as fast as the machine allows."""
 
-from typing import TypeVar
-
 import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
@@ -9,14 +7,12 @@ from torch import Tensor, nn
 from cxr_triage.allocator import keep_large_buffers
 from cxr_triage.learning.model import Outputs, TriageNet
 
-AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
-
 
 def choose_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def place(network: AnyNetwork, device: torch.device) -> AnyNetwork:
+def place[AnyNetwork: nn.Module](network: AnyNetwork, device: torch.device) -> AnyNetwork:
     if device.type == "cpu":
         keep_large_buffers()
         for layer in network.modules():

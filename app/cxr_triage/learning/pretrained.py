@@ -22,7 +22,7 @@ def name_backbone(folder: Path) -> str:
     try:
         with safe_open(folder / ENCODER, "pt") as file:
             return str((file.metadata() or {})["backbone"])
-    except (OSError, KeyError, SafetensorError):
+    except OSError, KeyError, SafetensorError:
         message = f"{folder} holds no readable {ENCODER}. Name the --out of a finished `pretrain`."
         raise CxrTriageError("encoder_not_found", message) from None
 

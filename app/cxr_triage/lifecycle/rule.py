@@ -117,7 +117,7 @@ class _Cells:
     unread_weight: float
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], unread_weight: float) -> "_Cells":
+    def of(cls, pairs: Sequence[Pair], unread_weight: float) -> _Cells:
         results = sorted({(pair.serving, pair.candidate) for pair in pairs}, key=repr)
         rows = {cell: row for row, cell in enumerate(results)}
         read, typical = np.zeros((2, len(rows), len(LABELS)))
@@ -140,7 +140,7 @@ class _Cells:
         expected: Table = self.unread * shares / shares.sum(axis=1, keepdims=True)
         return expected
 
-    def grow(self, factor: float) -> "_Cells":
+    def grow(self, factor: float) -> _Cells:
         unseen = ~self.typical.any(axis=1, keepdims=True)
         sampled = unseen * self.expect_unread() * self.unread_weight * LEAST_SHARE_READ
         typical = factor * self.typical + (factor - 1) * sampled

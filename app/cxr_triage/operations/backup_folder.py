@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -30,7 +30,6 @@ FILES_PER_STEP = 256
 _LINE = re.compile(r"([0-9a-f]{64})  (database\.\w+|originals(?:/\w[\w.-]*)+)", re.ASCII)
 
 Engine = Literal["sqlite", "postgresql"]
-Result = TypeVar("Result")
 # Told the task's name, and how many of how many files are done.
 Progress = Callable[[str, int, int], None]
 
@@ -55,7 +54,7 @@ def digest(path: Path) -> str | None:
         return None
 
 
-def for_each(
+def for_each[Result](
     task: str, names: Sequence[str], work: Callable[[str], Result], progress: Progress
 ) -> Iterator[tuple[str, Result]]:
     with ThreadPoolExecutor(THREADS) as threads:

@@ -39,7 +39,7 @@ class Reader:
     blind_mode: bool
 
     @classmethod
-    def of(cls, session: Session, actor: str) -> "Reader":
+    def of(cls, session: Session, actor: str) -> Reader:
         return cls(actor, in_blind_mode(session, actor))
 
 

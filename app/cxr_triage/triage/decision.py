@@ -61,4 +61,4 @@ class Assessment:
     saliency: NDArray[np.float32] | None
     extent: tuple[float, float, float, float]
     # What the leaning was drawn from, for audits. None without a leaning.
-    forward: "ForwardPass | None" = None
+    forward: ForwardPass | None = None

@@ -4,14 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Generic, TypeVarTuple
 
 from sqlalchemy.orm import Session
 
 from cxr_triage.cases.record import Record
 from cxr_triage.work.store import put
-
-Arguments = TypeVarTuple("Arguments")
 
 LONGEST_PERIOD = timedelta(days=1)
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -29,7 +26,7 @@ class Queue:
 
 
 @dataclass(frozen=True)
-class Job(Generic[*Arguments]):
+class Job[*Arguments]:
     name: str
     queue: Queue
     run: Callable[[Record, *Arguments], object]

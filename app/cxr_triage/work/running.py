@@ -26,7 +26,7 @@ class Unfinished(BaseException):
 class Shift:
     """The jobs of this process, from its worker's start to its stop."""
 
-    current: "Shift | None" = None
+    current: Shift | None = None
 
     def __init__(self, record: Record) -> None:
         self.record = record

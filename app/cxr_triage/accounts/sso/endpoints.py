@@ -70,7 +70,7 @@ async def finish_single_sign_on(
     return response
 
 
-def _provider(request: Request) -> "Provider":
+def _provider(request: Request) -> Provider:
     state = request.app.state
     if not state.settings.oidc_issuer:
         message = "Single sign-on is not set up here. Sign in with a password."

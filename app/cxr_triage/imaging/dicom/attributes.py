@@ -70,7 +70,7 @@ class Attributes:
         words = self.get_words(keyword)
         return int(words[0]) if words.size else None
 
-    def get_item(self, keyword: str) -> "Attributes | None":
+    def get_item(self, keyword: str) -> Attributes | None:
         """The first item of a sequence."""
         element = self._elements.get(keyword_dict[keyword])
         if element is None or not element.value:

@@ -65,7 +65,7 @@ def _find_studies(archive: Archive, request: FetchRequest) -> list[str]:
         exact = [one for one in matches if all(_get(one, tag) == keys[tag] for tag in keys)]
         patients = {_get(one, _PATIENT_ID) for one in exact}
         uids = sorted({_get(one, _STUDY) for one in exact})
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    except ValueError, TypeError, LookupError, AttributeError, RecursionError:
         raise _bad_answer(archive, "It is not DICOM JSON. Check `url`.") from None
     if len(matches) > MAX_STUDIES:
         message = f"More than {MAX_STUDIES} studies match. Give the Study Instance UID."
@@ -95,7 +95,7 @@ def _get(match: Any, tag: str) -> str:
     return str(values[0] or "").strip(" \0")
 
 
-def _retrieve(archive: Archive, study_uid: str) -> Generator[bytes, None, None]:
+def _retrieve(archive: Archive, study_uid: str) -> Generator[bytes]:
     # As stored, if the archive can; if not, in its default syntax, which is uncompressed.
     for accept in (f"{MEDIA_TYPE}; transfer-syntax=*", MEDIA_TYPE):
         with _request(archive, f"studies/{study_uid}", accept) as response:
@@ -139,7 +139,7 @@ def _request(
             yield response
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         raise cannot_connect(archive.address, error) from None
-    except (httpx2.HTTPError, OSError):
+    except httpx2.HTTPError, OSError:
         raise no_answer(archive.address) from None
 
 

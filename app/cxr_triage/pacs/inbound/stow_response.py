@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     item: DicomJson
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Entry":
+    def of(cls, outcome: Outcome) -> Entry:
         # Some devices write letters in a UID, and their senders look for it as they wrote it.
         sop_class, sop_instance = (
             [uid] if uid and re.fullmatch(r"[!-~]{1,64}", uid) else [] for uid in outcome.uids[:2]

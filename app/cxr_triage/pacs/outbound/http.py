@@ -25,7 +25,7 @@ from cxr_triage.pacs.outbound.errors import (
 MAX_ANSWER_BYTES = 16 * 2**20
 TOKEN_RENEWAL_SECONDS = 30
 
-_Flow = Generator[httpx2.Request, httpx2.Response, None]
+_Flow = Generator[httpx2.Request, httpx2.Response]
 
 
 class _Bearer(httpx2.Auth):
@@ -105,7 +105,7 @@ class Answer(NamedTuple):
         """Empty unless the body is a JSON object."""
         try:
             body = json.loads(self.text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return {}
         return body if isinstance(body, dict) else {}
 
@@ -148,6 +148,6 @@ def exchange(
                     break
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         raise cannot_connect(peer.address, error) from None
-    except (httpx2.HTTPError, OSError):
+    except httpx2.HTTPError, OSError:
         raise no_answer(peer.address) from None
     return Answer(response.status_code, body.decode(errors="replace"))
