@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file docker/Dockerfile --tag cxr-triage .
-FROM python:3.14-slim-trixie AS build
+FROM python:3.14-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY migrations migrations
@@ -8,7 +8,7 @@ COPY app app
 RUN python -m venv /opt/cxr-triage \
     && /opt/cxr-triage/bin/pip install --no-cache-dir ".[postgres,s3]"
 
-FROM python:3.14-slim-trixie
+FROM python:3.14-slim-bookworm
 # `backup` and `restore` run pg_dump and pg_restore. Debian keeps only its newest build of each.
 # hadolint ignore=DL3008
 RUN apt-get update \

@@ -55,7 +55,9 @@ class Record:
         """The one that serves now. None for a stand-in for the model."""
         return getattr(self.triage, "bundle", None)
 
-    async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    async def run[*Arguments, Result](
+        self, work: Callable[[*Arguments], Result], *arguments: *Arguments
+    ) -> Result:
         """Do work on a whole image in one of a few threads, in order of arrival."""
         context = contextvars.copy_context()
         future = self._image_threads.submit(lambda: context.run(work, *arguments))

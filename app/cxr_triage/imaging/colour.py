@@ -32,13 +32,13 @@ def convert_to_grey(samples: Pixels) -> tuple[Pixels, float]:
 def measure_coloured_share(samples: Pixels) -> float:
     rgb = samples[..., :3].reshape(-1, 3).astype(np.float32)
     if samples.itemsize > 1:
-        rgb *= 255 / max(rgb.max(), 255)
+        rgb *= 255 / max(float(rgb.max()), 255)
     chroma = rgb @ RGB_TO_CHROMA
     if samples.shape[2] == 4 and samples[..., 3].any():
         chroma[samples[..., 3].ravel() == 0] = 0
     # A film's tint has one hue throughout, and is weaker or stronger with the film's density.
     tint = np.median(chroma, axis=0)
-    strength = (chroma @ tint / max(tint @ tint, 1e-6)).clip(0, 2.5)
+    strength = (chroma @ tint / max(float(tint @ tint), 1e-6)).clip(0, 2.5)
     departure = np.hypot(*(chroma - strength[:, None] * tint).T)
     return float(np.mean(departure > VISIBLE_CHROMA))
 

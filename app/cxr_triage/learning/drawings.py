@@ -22,7 +22,8 @@ def draw_marks(rng: Generator) -> Picture:
         top = rng.choice([rng.integers(12, 70), rng.integers(390, 445), rng.integers(_SIDE)])
         left = rng.choice([rng.integers(60), rng.integers(300, 420)])
         length = rng.choice([1, 2, int(rng.integers(3, 20))])
-        _write(canvas, rng, length, (left, top), rng.uniform(0.3, 1.4 if length < 3 else 0.7), 255)
+        scale = rng.uniform(0.3, 1.4 if length < 3 else 0.7)
+        _write(canvas, rng, int(length), (int(left), int(top)), scale, 255)
     if rng.random() < 0.15:
         tip = rng.integers(60, 390, 2)
         tail = tip + rng.integers(-40, 40, 2)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
-from itertools import islice
+from itertools import batched
 from typing import Annotated, Any, Self
 from uuid import UUID
 
@@ -101,7 +101,7 @@ def erase_subject(
         _forget_file_names(session, subject, cases)
     # Last first: after a crash, a copy that names nobody could not be found without its source.
     remaining = (case.id for case in reversed(cases))
-    while some := list(islice(remaining, CASES_PER_TRANSACTION)):
+    for some in batched(remaining, CASES_PER_TRANSACTION, strict=False):
         erase_cases(database, images, Case.id.in_(some), actor=actor)
     strays = 0
     for sha256 in find_strays(database, images, now() - STRAY_AFTER) if subject.patient_id else ():

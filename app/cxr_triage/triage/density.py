@@ -36,5 +36,4 @@ class ChestDistribution:
 
     def mahalanobis(self, picture_features: NDArray[np.float32]) -> NDArray[np.float32]:
         whitened = (l2_normalise(picture_features) - self.mean) @ self.whitening
-        distances: NDArray[np.float32] = np.linalg.norm(whitened, axis=-1)
-        return distances
+        return np.asarray(np.linalg.norm(whitened, axis=-1), np.float32)

@@ -101,8 +101,7 @@ def check_quality(radiograph: Radiograph, framed: NDArray[np.uint8]) -> Reason |
 
 
 def frontal_chest_log_odds(picture_logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    against: NDArray[np.float32] = np.logaddexp.reduce(picture_logits[:, 1:], axis=1)
-    return picture_logits[:, 0] - against
+    return picture_logits[:, 0] - np.asarray(np.logaddexp.reduce(picture_logits[:, 1:], axis=1))
 
 
 def check_picture(

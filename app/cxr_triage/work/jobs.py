@@ -45,7 +45,7 @@ HOUSEKEEPING = Queue("housekeeping", concurrency=1)
 JOBS: dict[str, Job[*tuple[object, ...]]] = {}
 
 
-def job(
+def job[*Arguments](
     name: str, queue: Queue, *, every: timedelta | None = None
 ) -> Callable[[Callable[[Record, *Arguments], object]], Job[*Arguments]]:
     def declare(run: Callable[[Record, *Arguments], object]) -> Job[*Arguments]:

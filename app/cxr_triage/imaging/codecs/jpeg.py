@@ -188,7 +188,8 @@ def _decode_rows(jpeg: Jpeg, rows: int, more: bytes = b"") -> Pixels:
     data = memoryview(jpeg.data)
     parts = (data[: jpeg.rows_at], rows.to_bytes(2), data[jpeg.rows_at + 2 : jpeg.end_at])
     space = "RGB" if jpeg.components == 3 else None
-    return jpeg8_decode(b"".join((*parts, more, END)), colorspace=space, outcolorspace=space)
+    padded = b"".join((*parts, more, END))
+    return np.asarray(jpeg8_decode(padded, colorspace=space, outcolorspace=space))
 
 
 def _undo_prediction(two_rows: Pixels, predictor: int) -> Pixels:

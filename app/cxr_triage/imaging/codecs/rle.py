@@ -33,7 +33,7 @@ def _decode_segment(segment: memoryview, size: int) -> Pixels:
         raise truncated("an RLE segment ends early")
     # Room for the byte that some encoders add to make the size even.
     room = np.empty(size + 1, np.uint8)
-    found = len(packbits_decode(segment, out=room.data))  # type: ignore[arg-type]
+    found = len(packbits_decode(segment, out=room.data))
     if found < size:
         raise truncated("an RLE segment ends early")
     return room[:size]

@@ -180,7 +180,7 @@ def _inflate(deflated: memoryview, size: int) -> memoryview:
         raise ImageError("image_too_large", "Once inflated, the file is over the size limit.")
     room = np.empty(size + TRAILER_BYTES, np.uint8)
     try:
-        return memoryview(deflate_decode(deflated, raw=True, out=room.data))  # type: ignore[arg-type]
+        return memoryview(deflate_decode(deflated, raw=True, out=room.data))
     except RuntimeError as error:
         if "INSUFFICIENT_SPACE" in str(error):
             raise damaged("it inflates to far more than its header says") from None

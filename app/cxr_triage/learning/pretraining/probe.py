@@ -32,7 +32,7 @@ class Probe:
 
     def project(self, features: Features) -> Features:
         """Most of the features' variance is anatomy and framing; the head keeps what is class."""
-        return features @ self.weights.T + self.biases
+        return np.asarray(features @ self.weights.T + self.biases)
 
     def score(self, features: Features) -> tuple[Indices, dict[str, Features]]:
         """Each picture's leaning, and each of `SCORES`, by which the lowest are referred."""

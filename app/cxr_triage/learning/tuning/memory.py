@@ -80,7 +80,7 @@ def memorise(
     network: TriageNet, examples: Sequence[Example], noisy_sources: Collection[str], seed: int
 ) -> Memory:
     rng = np.random.default_rng(seed)
-    shuffled = [examples[index] for index in rng.permutation(len(examples))]
+    shuffled = [examples[index] for index in rng.permutation(len(examples)).tolist()]
     shuffled.sort(key=lambda example: example.row.source in noisy_sources)
     kept = [
         example
@@ -94,7 +94,8 @@ def memorise(
 
     every = patches.flatten(0, 1)
     size = min(CODEBOOK_SIZE, len(every) // _PATCHES_PER_ENTRY)
-    sample = every[rng.choice(len(every), size * _PATCHES_PER_ENTRY, replace=False)].float()
+    drawn = rng.choice(len(every), size * _PATCHES_PER_ENTRY, replace=False)
+    sample = every[torch.from_numpy(drawn)].float()
     entries = MiniBatchKMeans(size, init="random", n_init=1, batch_size=4096, random_state=seed)
     codebook = torch.from_numpy(entries.fit(sample.numpy()).cluster_centers_).half()
     codes = np.concatenate(
