@@ -101,7 +101,7 @@ def check_quality(radiograph: Radiograph, framed: NDArray[np.uint8]) -> Reason |
 
 
 def frontal_chest_log_odds(picture_logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    return picture_logits[:, 0] - np.asarray(np.logaddexp.reduce(picture_logits[:, 1:], axis=1))
+    return np.asarray(picture_logits[:, 0] - np.logaddexp.reduce(picture_logits[:, 1:], axis=1))
 
 
 def check_picture(
