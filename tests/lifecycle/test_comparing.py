@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from cxr_triage.cases.erasure import erase_cases
 from cxr_triage.cases.tables import Case
 from cxr_triage.evaluation.manifest import read_manifest
+from cxr_triage.lifecycle import comparing
 from cxr_triage.lifecycle.tables import Judgement
 from tests.bundles import vary_bundle
 
@@ -17,7 +18,10 @@ def compare(command):
 
 
 @pytest.mark.every_database
-def test_no_patient_counts_of_whom_a_bundle_has_seen_a_picture(ward, record, compare, tmp_path):
+def test_no_patient_counts_of_whom_a_bundle_has_seen_a_picture(
+    ward, record, compare, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(comparing, "CASES_IN_HAND", 1)
     trained = [ward.picture("normal") for _ in range(3)]
     ward.receive(trained[0], PatientID="A")
     ward.receive(ward.picture("covid19"), PatientID="A")

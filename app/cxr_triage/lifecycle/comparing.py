@@ -27,6 +27,8 @@ from cxr_triage.triage import Triage
 
 # The latest reviewed cases, and a sample of the others from the same time.
 MAX_REVIEWED, MAX_UNREAD = 10_000, 5000
+# With all their patients' other cases, which bounds the memory that a comparison takes.
+CASES_IN_HAND = 2000
 
 _FACTS = select(*IDENTITY, Case.sha256, Case.model_id, Case.decision, Case.leaning)
 # By each kind of identity, the cases that have one of some values. Each has an index to use.
@@ -86,10 +88,7 @@ def compare_bundles(shelf: Shelf, serving: Triage, candidate: Triage, mapper: Ma
         kept = len(pairs) / sum(case.received_at >= since for case in settled)
         with shelf.database.reading() as session:
             sample, unread_count = _sample_unread(session, since, kept)
-        # Together, so that a patient's read and unread cases count as one.
-        both = bench.pair([*unseen, *sample])
-        pairs = [_label(both[case.id], case) for case in settled if case.id in both]
-        unread = [both[case_id] for case_id in sample if case_id in both]
+        unread = bench.pair(sample).values()
         unread_weight = kept * unread_count / len(unread) if unread else 1.0
         pairs += unread
 
@@ -122,10 +121,15 @@ class _Bench:
 
     def pair(self, case_ids: Sequence[str]) -> dict[str, Pair]:
         """Both results for each case, unless either bundle has seen a picture of its patient."""
+        parts = in_parts(case_ids, CASES_IN_HAND)
+        return {key: pair for part in parts for key, pair in self._pair_part(part).items()}
+
+    def _pair_part(self, case_ids: Sequence[str]) -> dict[str, Pair]:
         with self.shelf.database.reading() as session:
             cases = _find_patients_cases(session, case_ids)
             exported = _find_exported(session, list(cases), self.seen)
-        patients = group_patients(cases.values())
+        # By their lowest case id, which names a patient alike in every part.
+        patients = group_patients(cases[case_id] for case_id in sorted(cases))
         asked = [cases[case_id] for case_id in case_ids if case_id in cases]
         judged: dict[str, Judged] = {}
         seen = {patients[case_id] for case_id in exported}

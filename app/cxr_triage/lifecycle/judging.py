@@ -66,9 +66,9 @@ def judge_cases(
     return known
 
 
-def in_parts(values: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Few enough for one query's parameters."""
-    return (values[start : start + CASES_AT_ONCE] for start in range(0, len(values), CASES_AT_ONCE))
+def in_parts(values: Sequence[str], size: int = CASES_AT_ONCE) -> Iterator[Sequence[str]]:
+    """By default, few enough for one query's parameters."""
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def _keep(shelf: Shelf, bundle_id: str, fresh: dict[str, Judged]) -> None:

@@ -205,8 +205,9 @@ class _Test:
         # The made-up case may be of any kind, even of a cell in which no case has fallen yet.
         made_up = random.standard_exponential((DRAWS, 1))
         labels = resample(cells.typical + np.eye(len(LABELS))[pull.argmax(axis=1)])
-        unread = cells.unread_weight * resample(cells.unread)
-        cases = resample(cells.read) + unread * labels / labels.sum(axis=2, keepdims=True)
+        labels *= cells.unread_weight * resample(cells.unread) / labels.sum(axis=2, keepdims=True)
+        cases = resample(cells.read)
+        cases += labels  # In place, since a server has little memory to spare.
         hits, among = (np.tensordot(cases, mask, 2) for mask in (self.hits, self.among))
         hits[:, [int(against * self.sign > 0)]] += made_up
         shares = hits / (among + made_up)
