@@ -1,13 +1,16 @@
 import pytest
 
 from cxr_triage.learning.tuning import tuner
+from cxr_triage.learning.tuning.head import read_patches
 from cxr_triage.triage import load_bundle
 from cxr_triage.triage.bundle import MEMORY, NETWORK, WEIGHTS, save_bundle
+from cxr_triage.triage.preprocessing import frame_picture
+from tests.radiographs import chest
 
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(tuner, "LEAST_STEPS", 40)
+    monkeypatch.setattr(tuner, "LEAST_STEPS", 30)
 
 
 @pytest.fixture(scope="package")
@@ -35,3 +38,18 @@ def parent(tmp_path_factory):
         seen=shipped.seen,
         memory=shipped.read(MEMORY),
     )
+
+
+@pytest.fixture(scope="package")
+def opened(parent):
+    return tuner.Tuner(parent)
+
+
+@pytest.fixture(scope="package")
+def drawn():
+    return [frame_picture(chest(seed, 224, 224)).pixels for seed in range(24)]
+
+
+@pytest.fixture(scope="package")
+def patches(opened, drawn):
+    return read_patches(opened.network, drawn)

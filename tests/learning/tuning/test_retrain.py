@@ -1,4 +1,5 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
@@ -6,9 +7,10 @@ from typer.testing import CliRunner
 
 from cxr_triage.accounts.tables import AuditEvent
 from cxr_triage.cli import build_cli
-from cxr_triage.learning.tuning import safety
+from cxr_triage.learning.tuning import retrain, safety
 from cxr_triage.lifecycle.roles import read_state
 from cxr_triage.lifecycle.rule import MEASURES
+from cxr_triage.lifecycle.shelf import list_stored
 from cxr_triage.triage import Triage, load_bundle
 from cxr_triage.triage.bundle import MEMORY
 from cxr_triage.triage.preprocessing import frame_picture
@@ -65,3 +67,32 @@ def test_verdicts_become_a_proven_candidate(pictures, parent, record, tmp_path, 
         assert (
             len(session.scalars(select(AuditEvent).filter_by(action="case.trained_on")).all()) == 15
         )
+
+
+def test_too_little_proof_changes_nothing_and_says_so(pictures, parent, record):
+    result = run()
+
+    assert result.exception.code == "no_better_model"
+    assert "Too few cases to tell" in result.output
+    state = read_state(record.database)
+    assert (state.serving_id, state.candidate_id) == (parent.id, None)
+    with record.database.reading() as session:
+        [new] = {stored.id for stored in list_stored(session)} - {parent.id}
+    assert f"models add {new}" in result.exception.message
+
+
+def test_a_head_that_forgets_is_never_written(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(retrain, "MOST_FORGOTTEN", -100)
+    monkeypatch.setattr(retrain, "REHEARSALS", (1,))
+    assert "remembers" in run("--out", tmp_path / "new").exception.message
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_store_without_verdicts_is_told_what_it_needs(record):
+    assert run().exception.code == "too_few_cases"
+
+
+def test_the_latest_patients_of_each_verdict_are_held_back():
+    verdicts = [(f"n{i}", "normal") for i in range(6)] + [(f"c{i}", "covid19") for i in range(4)]
+    cases = [SimpleNamespace(patient=p, label=label) for p, label in [*verdicts, ("n0", "covid19")]]
+    assert retrain.hold_back(cases) == {"n4", "n5", "c2", "c3"}

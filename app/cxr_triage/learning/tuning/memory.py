@@ -53,7 +53,10 @@ class Memory:
         """The features that `head` would give these chests."""
         moved = head.respond(self.codebook) - self.responses
         codes = self.codes[rows].long()
-        return self.features[rows] + functional.embedding_bag(codes, moved, mode="mean")
+        # As a matrix product, whose gradient is much quicker than `embedding_bag`'s.
+        shares = moved.new_zeros(len(codes), len(moved))
+        shares.scatter_add_(1, codes, moved.new_full(codes.shape, 1 / codes.shape[1]))
+        return self.features[rows] + shares @ moved
 
     @torch.no_grad()
     def rebase(self, head: Head) -> Self:

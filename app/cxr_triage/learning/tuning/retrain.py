@@ -9,9 +9,9 @@ from cxr_triage.cases.reviewed import ReviewedCase
 from cxr_triage.cases.studies import LABELS_BY_URGENCY
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.evaluation.manifest import Row
+from cxr_triage.learning.tuning.head import Head
 from cxr_triage.learning.tuning.report import Tuned, count_errors, describe_fit
 from cxr_triage.learning.tuning.site import (
-    Fit,
     Site,
     cross_fit,
     read_site,
@@ -48,13 +48,13 @@ def hold_back(cases: Sequence[ReviewedCase]) -> set[str]:
 def retrain_bundle(rows: Sequence[Row], parent: Bundle, out: Path, seed: int) -> Tuned:
     tuner = Tuner(parent)
     site, left_out = read_site(rows, tuner)
-    fit = retrain_head(tuner, site, seed)
+    fit = cross_fit(tuner, site, *retrain_head(tuner, site, seed), seed)
     # The memory is passed on as it is, so that small losses cannot add up month by month.
     bundle = write_bundle(tuner, site, fit, tuner.memory, out, seed)
     return Tuned(bundle, left_out, describe_fit(tuner, fit))
 
 
-def retrain_head(tuner: Tuner, site: Site, seed: int) -> Fit:
+def retrain_head(tuner: Tuner, site: Site, seed: int) -> tuple[Head, Objective]:
     """Rehearses harder until little is forgotten."""
     for rehearsal in REHEARSALS:
         objective = replace(RETRAINING, rehearsal=rehearsal)
@@ -68,6 +68,4 @@ def retrain_head(tuner: Tuner, site: Site, seed: int) -> Fit:
             f"Learning these verdicts would cost more than {MOST_FORGOTTEN} points of accuracy on "
             "the chests that the model remembers. Look for wrong ones with `cxr-triage denoise`.",
         )
-    return cross_fit(
-        tuner, site, head, objective, lambda part: tuner.tune(part.teach(), objective, seed), seed
-    )
+    return head, objective

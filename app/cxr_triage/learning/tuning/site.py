@@ -37,7 +37,7 @@ FEWEST_PATIENTS = 12
 
 @dataclass(frozen=True)
 class Site:
-    """Chests that pass the gates. The label of one that has none is `UNLABELLED`."""
+    """Chests that pass the gates. All have a label, or all are `UNLABELLED`."""
 
     rows: list[Row]
     patches: Tensor
@@ -53,11 +53,9 @@ class Site:
         return type(self)(rows, self.patches[places], marks)
 
     def teach(self) -> Lessons:
-        """A chest without a label has no weight."""
-        places = [0 if r.label == UNLABELLED else CHEST_LABELS.index(r.label) for r in self.rows]
+        places = [CHEST_LABELS.index(row.label) for row in self.rows]
         labels = torch.tensor(places, device=self.patches.device)
-        weights = torch.tensor(self.labels != UNLABELLED, device=labels.device).float()
-        return Lessons(self.patches, labels, weights)
+        return Lessons(self.patches, labels, torch.ones_like(labels).float())
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,9 @@ class Fit:
     home: Change
 
 
+Learn = Callable[[Tuner, Site, Objective, int], Head]
+
+
 def read_site(rows: Sequence[Row], tuner: Tuner) -> tuple[Site, LeftOut]:
     """`test` and `external` rows stay unread."""
     triage = Triage(tuner.parent)
@@ -89,9 +90,9 @@ def read_site(rows: Sequence[Row], tuner: Tuner) -> tuple[Site, LeftOut]:
     chests = [row for row in rows if row.label in (*CHEST_LABELS, UNLABELLED)]
     read = map_for_fitting(chests, frame, {"train": 1}, seed=0)
     judged = [(r, p) for r, p in zip(read.rows, read.results, strict=True) if p is not None]
-    # One picture under two names would be on both sides of a fold. A labelled copy comes first.
+    # One picture under two names would be on both sides of a fold.
     pictures: dict[int, tuple[Row, NDArray[np.uint8]]] = {}
-    for row, framed in sorted(judged, key=lambda pair: pair[0].label == UNLABELLED):
+    for row, framed in judged:
         pictures.setdefault(fingerprint(framed), (row, framed))
     kept, turned_away = [row for row, _ in pictures.values()], len(read.rows) - len(judged)
     if (patients := len({row.patient_key for row in kept})) < FEWEST_PATIENTS:
@@ -115,13 +116,17 @@ def draw_folds(rows: Sequence[Row], count: int, seed: int) -> NDArray[np.intp]:
     return np.array([int(row.split or 0) for row in assign_splits(plain, shares, seed)])
 
 
+def learn_labels(tuner: Tuner, site: Site, objective: Objective, seed: int) -> Head:
+    return tuner.tune(site.teach(), objective, seed)
+
+
 def cross_fit(
     tuner: Tuner,
     site: Site,
     head: Head,
     objective: Objective,
-    learn: Callable[[Site], Head],
     seed: int,
+    learn: Learn = learn_labels,
 ) -> Fit:
     """Measure `learn`, which made `head` from the whole site, and set thresholds for it.
 
@@ -129,7 +134,10 @@ def cross_fit(
     """
     folds, console = draw_folds(site.rows, FOLDS, seed), Console(stderr=True)
     parts = [
-        tuner.examine(learn(site.take(folds != fold)), site.take(folds == fold).patches)
+        tuner.examine(
+            learn(tuner, site.take(folds != fold), objective, seed),
+            site.take(folds == fold).patches,
+        )
         for fold in track(
             range(FOLDS), "Cross-fitting", console=console, disable=not console.is_terminal
         )

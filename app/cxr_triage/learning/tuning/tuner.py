@@ -21,9 +21,10 @@ from cxr_triage.triage.network import STAGES, Evidence
 from cxr_triage.triage.scores import Scores, score_evidence
 
 SITE_BATCH, MEMORY_BATCH = 24, 128
+LEARNING_RATE = 1e-3
 LEAST_STEPS, EPOCHS = 100, 8
-# Each step reads this share of a chest's patches, which is all the augmentation there is.
-PATCH_SHARE = 0.5
+# Each step reads this share of a chest's patches, in place of augmentation.
+PATCH_SHARE = 0.1
 LAST_PROJECTIONS = 100
 OTHER = CHEST_LABELS.index("other")
 
@@ -41,7 +42,6 @@ class Objective:
     balanced: bool = False
     dropout: float = 0
     confidence_penalty: float = 0
-    learning_rate: float = 1e-3
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Tuner:
         torch.manual_seed(seed)
         head, odds = copy.deepcopy(self.start), _find_odds(lessons, objective.balanced)
         steps = max(LEAST_STEPS, EPOCHS * int(odds.count_nonzero()) // SITE_BATCH)
-        optimiser = torch.optim.Adam(head.parameters(), objective.learning_rate, fused=True)
+        optimiser = torch.optim.Adam(head.parameters(), LEARNING_RATE, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         places = lessons.patches.shape[1]
         for rows in torch.multinomial(odds, steps * SITE_BATCH, replacement=True).view(steps, -1):
