@@ -2,10 +2,11 @@ import pytest
 
 from cxr_triage.lifecycle import jobs
 from cxr_triage.lifecycle.tables import Trial
+from cxr_triage.triage import Triage
 from cxr_triage.work import run_worker
 from tests.browser import assert_accessible, session_headers
 from tests.bundles import vary_bundle
-from tests.lifecycle.support import list_changes
+from tests.lifecycle.support import assess_by_script, list_changes
 
 pytest_plugins = ["tests.browser"]
 
@@ -69,6 +70,24 @@ def test_a_stale_page_or_a_withdrawn_candidate_changes_nothing(ward, able, app, 
     assert "No candidate" in press("withdraw", able).text
     jobs.run_trial.run(record, 1)
     assert record.bundle.id == first
+    with record.database.reading() as session:
+        assert "changed meanwhile" in session.get_one(Trial, 1).error
+
+
+def test_a_comparison_ends_when_its_candidate_is_withdrawn(ward, able, app, record, monkeypatch):
+    sign_in(ward.client, app)
+    ward.client.post("/admin/models/compare", data={"bundle": able}).raise_for_status()
+    judged = []
+
+    def withdraw_meanwhile(triage, radiograph):
+        judged.append(radiograph)
+        ward.client.post("/admin/models/withdraw", data={"bundle": able})
+        return assess_by_script(triage, radiograph)
+
+    monkeypatch.setattr(Triage, "assess", withdraw_meanwhile)
+    jobs.run_trial.run(record, 1)
+
+    assert len(judged) == 1
     with record.database.reading() as session:
         assert "changed meanwhile" in session.get_one(Trial, 1).error
 

@@ -1,6 +1,6 @@
 """What the commands that compare bundles share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from cxr_triage.cli._accounts import print_table
 
 if TYPE_CHECKING:
     from cxr_triage.lifecycle.comparing import Comparison
-    from cxr_triage.lifecycle.judging import Judged, Stored
+    from cxr_triage.lifecycle.judging import Judge, Judged, Stored
     from cxr_triage.lifecycle.shelf import Shelf
     from cxr_triage.triage import Bundle
 
@@ -33,9 +33,7 @@ def compare_with_progress(shelf: Shelf, serving: Bundle, candidate: Bundle) -> C
     from cxr_triage.parallel import map_in_order
     from cxr_triage.triage import Triage
 
-    def map_shown(
-        judge: Callable[[Stored], Judged | None], cases: Sequence[Stored]
-    ) -> Iterable[Judged | None]:
+    def map_shown(judge: Judge, cases: Sequence[Stored]) -> Iterable[Judged | None]:
         for done, judged in enumerate(map_in_order(judge, cases), 1):
             progress("Judging cases", done, len(cases))
             yield judged

@@ -1,7 +1,8 @@
 """Shadow runs and the page's comparisons, one image at a time and behind intake."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -9,7 +10,8 @@ from cxr_triage.cases.record import Record
 from cxr_triage.database import StoreUnavailableError
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.lifecycle.comparing import compare_bundles
-from cxr_triage.lifecycle.judging import Judged, Stored
+from cxr_triage.lifecycle.judging import Judge, Judged, Stored
+from cxr_triage.lifecycle.roles import read_state, require_pair
 from cxr_triage.lifecycle.serving import ServedModel
 from cxr_triage.lifecycle.shadow import run_shadow
 from cxr_triage.lifecycle.tables import Trial
@@ -37,14 +39,25 @@ def run_trial(record: Record, trial_id: int) -> None:
     model = record.intake.triage
     if trial.report or trial.error or not isinstance(model, ServedModel):
         return
+
+    def check_wanted() -> None:
+        require_pair(read_state(record.database), trial.serving_id, trial.candidate_id)
+
+    def map_while_wanted(judge: Judge, cases: Sequence[Stored]) -> Iterator[Judged | None]:
+        """At a busy site it takes hours, and the next candidate's comparison waits behind it."""
+        for judged in _map_gently(record, model, math.inf, judge, cases):
+            yield judged
+            check_wanted()
+
     model.check_soon()
     try:
+        check_wanted()
         # In this order, the serving bundle is the process's own and the candidate its second.
         serving = model.current
         if serving.bundle.id != trial.serving_id:
             raise CxrTriageError("models_changed", "Another bundle serves now. Compare again.")
-        mapper = partial(_map_gently, record, model, float("inf"))
-        comparison = compare_bundles(model.shelf, serving, model.open(trial.candidate_id), mapper)
+        candidate = model.open(trial.candidate_id)
+        comparison = compare_bundles(model.shelf, serving, candidate, map_while_wanted)
         record_trial(record.database, trial, comparison)
     except StoreUnavailableError:
         raise
@@ -58,7 +71,7 @@ def _map_gently(
     record: Record,
     model: ServedModel,
     deadline: float,
-    judge: Callable[[Stored], Judged | None],
+    judge: Judge,
     cases: Sequence[Stored],
 ) -> Iterator[Judged | None]:
     for case in cases:

@@ -1,6 +1,7 @@
 """A bundle's results on stored cases, each worked out once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 from sqlalchemy import insert, select
@@ -26,9 +27,10 @@ class Judged(NamedTuple):
 
 
 # A case's id, and its original's SHA-256.
-Stored = tuple[str, str]
+type Stored = tuple[str, str]
+type Judge = Callable[[Stored], Judged | None]
 # As `map`. The caller chooses the threads, the pace and what to show meanwhile.
-Mapper = Callable[[Callable[[Stored], Judged | None], Sequence[Stored]], Iterable[Judged | None]]
+type Mapper = Callable[[Judge, Sequence[Stored]], Iterable[Judged | None]]
 
 
 def judge_cases(
@@ -37,7 +39,7 @@ def judge_cases(
     """By case. One whose original is lost has none."""
     bundle_id = triage.bundle.id
     known: dict[str, Judged] = {}
-    for some in in_parts([case_id for case_id, _ in cases]):
+    for some in in_parts(case_id for case_id, _ in cases):
         kept = select(Judgement).filter_by(bundle_id=bundle_id).where(Judgement.case_id.in_(some))
         with shelf.database.reading() as session:
             for row in session.scalars(kept):
@@ -66,9 +68,9 @@ def judge_cases(
     return known
 
 
-def in_parts(values: Sequence[str], size: int = CASES_AT_ONCE) -> Iterator[Sequence[str]]:
+def in_parts(values: Iterable[str], size: int = CASES_AT_ONCE) -> Iterator[Sequence[str]]:
     """By default, few enough for one query's parameters."""
-    return (values[start : start + size] for start in range(0, len(values), size))
+    return batched(values, size, strict=False)
 
 
 def _keep(shelf: Shelf, bundle_id: str, fresh: dict[str, Judged]) -> None:

@@ -82,8 +82,7 @@ def withdraw_candidate(database: Database, actor: str, expected_id: str | None =
 def promote(session: Session, serving_id: str, candidate_id: str, actor: str) -> None:
     """For a trial that the candidate has just passed against this serving bundle."""
     state = _lock_state(session)
-    if (state.serving_id, state.candidate_id) != (serving_id, candidate_id):
-        raise _overtaken()
+    require_pair(state, serving_id, candidate_id)
     _serve(session, state, [*state.served, candidate_id], actor, "model.promoted")
 
 
@@ -111,6 +110,11 @@ def require_candidate(state: ModelState, expected_id: str | None = None) -> str:
         message = "There is no candidate. Add one with `cxr-triage models add FOLDER`."
         raise CxrTriageError("no_candidate", message, status=409)
     return state.candidate_id
+
+
+def require_pair(state: ModelState, serving_id: str, candidate_id: str) -> None:
+    if (state.serving_id, state.candidate_id) != (serving_id, candidate_id):
+        raise _overtaken()
 
 
 def describe_role(state: ModelState, bundle_id: str) -> str:
