@@ -12,13 +12,18 @@ from threading import Event
 import pytest
 from fastapi.testclient import TestClient
 from pydantic import SecretStr
-from sqlalchemy import text
+from sqlalchemy import select, text
 from sqlalchemy.exc import IntegrityError
 
 from cxr_triage.cases.erasure import erase_cases
 from cxr_triage.cases.images import name_of
 from cxr_triage.cases.tables import Case
+from cxr_triage.clusters.latents import keep_latents, read_latent
+from cxr_triage.clusters.tables import Latent
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.export.tables import ExportedPicture
+from cxr_triage.lifecycle.shadow import run_shadow
+from cxr_triage.lifecycle.tables import Judgement
 from cxr_triage.operations import backup
 from cxr_triage.service import create_app, open_record
 from cxr_triage.work import run_worker
@@ -274,3 +279,45 @@ def test_a_backup_carries_the_bundles(settings, command, folder, vacant, tmp_pat
         assert first.id in command("models", "rollback", settings=vacant).stdout
         restored.intake.triage.check_soon()
         assert restored.bundle.id == first.id
+
+
+class TestWithACandidate:
+    @pytest.fixture
+    def settings(self, settings, tmp_path):
+        return settings.model_copy(update={"bundle": vary_bundle(tmp_path / "first").folder})
+
+    @pytest.fixture
+    def triage(self):
+        """No stand-in: the store's bundle serves."""
+
+    @pytest.mark.every_database
+    def test_what_bundles_made_of_a_case_is_restored_and_erased_with_it(
+        self, client, record, add_case, command, folder, vacant, tmp_path
+    ):
+        def read_rows(database):
+            with database.reading() as session:
+                tables = (one.__table__ for one in (Judgement, Latent, ExportedPicture))
+                return [{r.case_id: r for r in session.execute(select(t))} for t in tables]
+
+        candidate = vary_bundle(tmp_path / "second")
+        command("models", "add", candidate.folder)
+        erased, kept = add_case(1, PatientID="ERASE-1"), add_case(2)
+        for case in (erased, kept):
+            client.post(f"/api/v1/cases/{case['id']}/reviews", json={"label": "normal"})
+            latent = read_latent(record.images, record.triage, case["image"]["sha256"])
+            keep_latents(record.database, record.bundle.id, [(case["id"], latent)])
+        run_shadow(record.intake.triage, map)
+        command("export", tmp_path / "export")
+        before = read_rows(record.database)
+
+        command("backup", folder)
+        command("restore", folder, settings=vacant)
+
+        assert "latest 2 cases in shadow" in command("models", "list", settings=vacant).stdout
+        with closing(open_record(vacant)) as restored:
+            assert restored.intake.triage.open(candidate.id).bundle.id == candidate.id
+            assert read_rows(restored.database) == before
+            command("erase", "--yes", input="ERASE-1\n", settings=vacant)
+            after = read_rows(restored.database)
+        assert [set(rows) for rows in before] == [{erased["id"], kept["id"]}] * 3
+        assert [set(rows) for rows in after] == [{kept["id"]}] * 3
