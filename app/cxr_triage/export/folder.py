@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,13 +84,8 @@ def export_reviewed(
                 summary.left_out[copied] += 1
             else:
                 copies.append(copied)
-        rows = [
-            row
-            for start in range(0, len(copies), CASES_PER_TRANSACTION)
-            for row in _record(
-                database, actor, copies[start : start + CASES_PER_TRANSACTION], draft
-            )
-        ]
+        parts = batched(copies, CASES_PER_TRANSACTION, strict=False)
+        rows = [row for some in parts for row in _record(database, actor, some, draft)]
         if rows:
             with (draft / MANIFEST).open("w", newline="") as file:
                 writer = csv.DictWriter(file, COLUMNS)

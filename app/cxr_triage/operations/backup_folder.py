@@ -25,7 +25,7 @@ ORIGINALS = "originals"
 FORMAT = 1
 
 THREADS = 8
-FILES_PER_STEP = 256
+FILES_IN_HAND = 256
 
 _LINE = re.compile(r"([0-9a-f]{64})  (database\.\w+|originals(?:/\w[\w.-]*)+)", re.ASCII)
 
@@ -58,10 +58,10 @@ def for_each[Result](
     task: str, names: Sequence[str], work: Callable[[str], Result], progress: Progress
 ) -> Iterator[tuple[str, Result]]:
     with ThreadPoolExecutor(THREADS) as threads:
-        for start in range(0, len(names), FILES_PER_STEP):
-            some = names[start : start + FILES_PER_STEP]
-            yield from zip(some, threads.map(work, some), strict=True)
-            progress(task, start + len(some), len(names))
+        results = threads.map(work, names, buffersize=FILES_IN_HAND)
+        for done, pair in enumerate(zip(names, results, strict=True), 1):
+            yield pair
+            progress(task, done, len(names))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Erasing old cases, where the site has set how long they are kept."""
 
 from datetime import datetime, timedelta
+from itertools import batched
 
 import structlog
 from sqlalchemy import ColumnElement, and_, delete, exists, or_, select
@@ -32,10 +33,9 @@ def apply_retention(record: Record) -> None:
     with database.reading() as session:
         case_ids = session.scalars(select(Case.id).where(expired)).all()
     cases = strays = 0
-    for start in range(0, len(case_ids), CASES_PER_TRANSACTION):
+    for some in batched(case_ids, CASES_PER_TRANSACTION, strict=False):
         check_stop()
-        some = Case.id.in_(case_ids[start : start + CASES_PER_TRANSACTION])
-        cases += erase_cases(database, images, and_(some, expired), actor="retention")
+        cases += erase_cases(database, images, Case.id.in_(some) & expired, actor="retention")
     for sha256 in find_strays(database, images, cutoff):
         check_stop()
         images.delete(sha256)
