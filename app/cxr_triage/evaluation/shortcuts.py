@@ -92,7 +92,7 @@ def _probe(chests: Sequence[Judged], label: str | None) -> SourceProbe | None:
     members = np.equal.outer(np.array(sources), list(drawn))
 
     def tell_source(inputs: NDArray[np.floating]) -> Estimate:
-        probe = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
+        probe = LogisticRegression(alpha=10, class_weight="balanced", max_iter=500)
         named = cross_val_predict(make_pipeline(StandardScaler(), probe), inputs, sources, cv=folds)
         right = members & (named == sources)[:, None]
         return estimate(lambda w: (w @ right / (w @ members)).mean(axis=1), outcomes.patients)
