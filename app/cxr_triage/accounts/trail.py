@@ -41,10 +41,12 @@ def find_cases(session: Session, text: str) -> list[str]:
 
 def list_events(session: Session, search: Search, after: int | None, limit: int) -> Sequence[Event]:
     """The events that follow, in this order, the one whose id is `after`."""
-    return session.connection().execute(select_events(search, after).limit(limit)).all()
+    events = session.connection().execute(_select_events(search, after).limit(limit))
+    # Not in the query: between two bounds, SQLite rates all indexes alike and may take a poor one.
+    return [event for event in events if not search.since or event.at >= search.since]
 
 
-def select_events(search: Search, after: int | None = None) -> sa.Select[*tuple[Any, ...]]:
+def _select_events(search: Search, after: int | None) -> sa.Select[*tuple[Any, ...]]:
     events: sa.FromClause = AuditEvent.__table__
     if search.case_ids is not None:
         # Apart, or the planner may walk a busy actor's whole index to save itself a sort.
@@ -55,8 +57,6 @@ def select_events(search: Search, after: int | None = None) -> sa.Select[*tuple[
         statement = statement.where(events.c.actor == search.actor)
     if search.action:
         statement = statement.where(events.c.action == search.action)
-    if search.since:
-        statement = statement.where(events.c.at >= search.since)
     if after is not None:
         # In place of `until`, which it implies: of two upper bounds, SQLite seeks by only one.
         last = AuditEvent.__table__.alias("last")
