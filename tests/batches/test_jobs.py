@@ -14,7 +14,7 @@ from cxr_triage.batches.tables import Batch
 from cxr_triage.cases.intake import Origin
 from cxr_triage.database import StoreUnavailableError, now
 from cxr_triage.work import count_jobs
-from tests.batches.support import ROUTE, accepted, outcomes, radiographs, small, zip_bytes
+from tests.batches.support import ROUTE, accepted, outcomes, post, radiographs, small, zip_bytes
 from tests.jobs import wait_until
 from tests.radiographs import png_bytes
 from tests.servers import run_s3
@@ -128,8 +128,34 @@ def test_each_part_and_its_name_are_synced_before_the_batch_is(client, record, s
     event.listen(record.database.engine, "commit", lambda _: steps.append("commit"))
     accepted(client, radiographs(2))
     [folder] = staged()
-    paths = (folder / "1", folder / "2", folder, *folder.parents[:2])
-    assert steps[-6:] == [*(path.stat().st_ino for path in paths), "commit"]
+    assert set(steps[-6:-4]) == {(folder / part).stat().st_ino for part in "12"}
+    assert steps[-4:] == [*(path.stat().st_ino for path in (folder, *folder.parents[:2])), "commit"]
+
+
+@pytest.mark.parametrize("part", ["1", "9"])
+def test_a_part_that_fails_to_sync_refuses_the_batch(client, staged, monkeypatch, part):
+    def fail_for_it(descriptor):
+        if any(os.path.samestat(os.fstat(descriptor), path.stat()) for path in list_parts()):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    def list_parts():
+        return (path for folder in staged() for path in folder.glob(part))
+
+    monkeypatch.setattr(os, "fsync", fail_for_it)
+    response = post(client, radiographs(9))
+    assert (response.status_code, response.json()["code"]) == (503, "image_store_unavailable")
+    assert not staged() and not client.get(ROUTE).json()["items"]
+
+
+def test_a_linked_original_is_synced_before_its_case_is(client, record, staged, monkeypatch):
+    location, steps = accepted(client, radiographs(1)), []
+    part = (staged()[0] / "1").stat()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
+    record.intake.hooks.append(lambda *_: steps.append("case"))
+    run_by_hand(record, location)
+    [original] = Path(record.images.root).glob("??/*")
+    assert steps == [part.st_ino, original.parent.stat().st_ino, "case"]
+    assert os.path.samestat(original.stat(), part)
 
 
 def test_cancelling_stops_after_the_file_in_hand(client, record, triage):

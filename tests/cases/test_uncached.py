@@ -43,7 +43,7 @@ def test_a_file_of_any_length_is_written_exactly(tmp_path):
                 writer = UncachedWriter(file.fileno())
                 for start in range(0, size, piece):
                     writer.write(DATA[:size][start : start + piece])
-                writer.finish()
+                writer.flush()
             assert (tmp_path / "file").read_bytes() == DATA[:size]
 
 

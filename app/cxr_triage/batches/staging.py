@@ -68,6 +68,12 @@ class Staging:
         ):
             shutil.copyfileobj(spool, staged)
 
+    def close_spool(self, spool: IO[bytes]) -> None:
+        """Returns once the content of a part that was kept would survive a power cut."""
+        with spool:
+            if self.is_local:
+                os.fsync(spool.fileno())
+
     def seal(self) -> None:
         """Returns once the name of each part would survive a power cut, as its content does."""
         if self.is_local:

@@ -2,6 +2,8 @@
 
 import errno
 import os
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
 from cxr_triage.batches.discs import mark_unlisted, skip_system_files
@@ -17,6 +19,8 @@ from cxr_triage.settings import Settings
 # Radiographs shrink to a half or a third; a zip bomb, to a thousandth.
 MAX_EXPANSION = 100
 SPACE_CHECK_BYTES = 64 * 2**20
+# Files are synced while the next ones arrive, and syncs that wait together share one flush.
+SYNCS_AT_ONCE = 4
 ADVICE = "Send files or zips in the form field `files` (curl -F files=@PATH), or a zip as the body."
 
 
@@ -30,6 +34,8 @@ class Upload:
         self._refusals: list[CxrTriageError] = []
         self._name: str | None = None
         self._spool: tuple[IO[bytes], UncachedWriter] | None = None
+        self._syncer = ThreadPoolExecutor(SYNCS_AT_ONCE, thread_name_prefix="sync")
+        self._syncs: deque[Future[None]] = deque()
         self._part = self._size = self._received = self._checked = 0
         self._head = b""
         self._unpacked = self._zipped = self._inflated = 0
@@ -52,12 +58,12 @@ class Upload:
 
     def end_file(self) -> None:
         if not self._size and not self._name:  # What a form sends when no file was chosen.
-            self.close()
+            self._close_spool()
             return
         self.write(b"")
         assert self._spool
         file, writer = self._spool
-        writer.finish()
+        writer.flush()
         whole = Entry(self._name, self._part, 0, self._size, self._size)
         if is_zip(self._name, self._head):
             self._add(self._open_zip(file, whole))
@@ -65,9 +71,19 @@ class Upload:
             self._loose.append(whole)
             self._add([whole])
         self._staging.keep(self._part, file)
-        self.close()
+        self._await_syncs(leaving=SYNCS_AT_ONCE - 1)
+        self._syncs.append(self._syncer.submit(self._staging.close_spool, file))
+        self._spool = None
 
     def close(self) -> None:
+        self._close_spool()
+        self._syncer.shutdown(wait=False)
+
+    def _await_syncs(self, leaving: int = 0) -> None:
+        while len(self._syncs) > leaving:
+            self._syncs.popleft().result()
+
+    def _close_spool(self) -> None:
         if self._spool:
             file, self._spool = self._spool[0], None
             file.close()
@@ -82,6 +98,7 @@ class Upload:
             self._check_space(self._unpacked)
         skip_system_files(self._entries)
         mark_unlisted(self._staging.read, self._loose)
+        self._await_syncs()
         self._staging.seal()
         return self._entries
 

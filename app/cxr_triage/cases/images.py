@@ -92,7 +92,7 @@ class ImageStore:
                 yield chunk
 
     def put(self, sha256: str | Future[str], data: bytes, twin: Path | None = None) -> None:
-        """The hash may still be under way. `twin` is a file that holds just this data already."""
+        """The hash may still be under way. `twin` is a synced file that holds just this data."""
         self._write(
             lambda: name_of(sha256 if isinstance(sha256, str) else sha256.result()), data, twin
         )
@@ -157,7 +157,8 @@ def write_through(file: BinaryIO, chunks: Iterable[bytes]) -> None:
     writer = UncachedWriter(file.fileno())
     for chunk in chunks:
         writer.write(chunk)
-    writer.finish()
+    writer.flush()
+    os.fsync(file.fileno())
 
 
 def make_folder(folder: Path) -> None:
@@ -173,9 +174,8 @@ def _write_durably(
     # fsspec's own local write is neither synced nor private to the owner.
     draft = root / "incoming" / secrets.token_hex(16)
     try:
-        if twin and _link(twin, draft):
-            sync(draft)
-        else:
+        is_link = twin and _link(twin, draft)
+        if not is_link:
             with open(draft, "xb", buffering=0, opener=partial(os.open, mode=0o600)) as file:
                 write_through(file, chunks)
         path = root / find_name()
@@ -183,6 +183,8 @@ def _write_durably(
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)  # A rename leaves it, if both were links to one file.
+    if is_link:  # Only its count of links is new, so both syncs can share one journal entry.
+        sync(path)
     sync(path.parent)
 
 

@@ -38,13 +38,12 @@ class UncachedWriter:
                 self._write_out(self._buffer.data)
                 self._filled = 0
 
-    def finish(self) -> None:
-        """Returns once the content would survive a power cut."""
+    def flush(self) -> None:
+        """Call this last. The caller syncs the file."""
         blocks = self._filled - self._filled % BLOCK_BYTES
         self._write_out(self._buffer.data[:blocks])
         _bypass_cache(self._descriptor, False)
         self._write_out(self._buffer.data[blocks : self._filled])
-        os.fsync(self._descriptor)
 
     def _write_out(self, data: memoryview) -> None:
         while data:
