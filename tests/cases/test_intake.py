@@ -3,9 +3,10 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from pydicom import uid
-from sqlalchemy import event, func, select
+from sqlalchemy import event, func, inspect, select
 
 from cxr_triage.accounts.tables import AuditEvent
 from cxr_triage.cases.intake import Origin
@@ -38,6 +39,15 @@ def count(record, table):
 def flags(record):
     with record.database.reading() as session:
         return set(session.execute(select(Flag.case_id, Flag.code, Flag.other_case_id)))
+
+
+@pytest.mark.parametrize("data", [dicom_bytes(PIXELS, **INSTANCE), png_bytes()], ids=["dcm", "png"])
+def test_the_stored_case_is_the_one_that_was_answered(record, data):
+    answered = record.intake.submit(data, ORIGIN).case
+    with record.database.reading() as session:
+        stored = session.get_one(Case, answered.id)
+        for name in (column.key for column in inspect(Case).column_attrs):
+            np.testing.assert_equal(getattr(stored, name), getattr(answered, name), name)
 
 
 def test_the_same_file_keeps_its_first_result(record, triage, send):

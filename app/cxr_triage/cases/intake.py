@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+import cv2
 from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import set_committed_value
@@ -42,7 +43,8 @@ BYTES_PER_THREAD = 20_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CASE_OF_FILE = select(Original.case_id).where(Original.sha256 == bindparam("sha256"))
-_ADD_ORIGINAL = insert(Original)
+_ADD_CASE, _ADD_ORIGINAL = insert(Case), insert(Original)
+_COLUMNS = Case.__table__.columns.keys()
 _HEADER_COLUMNS = [name for name in Header.__slots__ if hasattr(Case, name)]
 
 
@@ -86,6 +88,7 @@ class Intake:
         self._storing = ThreadPoolExecutor(2 * threads, thread_name_prefix="store")
         self._precedence = Precedence(threads)
         self._heap = HeapKeeper(slack=threads * BYTES_PER_THREAD)
+        cv2.setNumThreads(1)  # Cases fill the cores. Its own threads would only spin and contend.
 
     def giving_way(self) -> AbstractContextManager[None]:
         """Bulk work reads and submits each file inside this, so that single cases go first."""
@@ -99,7 +102,7 @@ class Intake:
         """Judge and store a radiograph, or find the case that it already is. Thread-safe.
 
         When this returns, the original, the case and whatever the hooks wrote are all durable.
-        `twin` is a file in the image store that holds just this data, and spares writing it.
+        `twin` is a synced file in the image store that holds just this data, and spares writing it.
         """
         self.make_room()
         with self._precedence.submitting():
@@ -155,8 +158,8 @@ class Intake:
 
 def _add_case(session: Session, case: Case, size: int, origin: Origin) -> None:
     case.received_at = now()
-    session.add(case)
-    session.flush()
+    # A flush would take several times as long, while every other writer waits.
+    session.connection().execute(_ADD_CASE, {name: getattr(case, name) for name in _COLUMNS})
     set_committed_value(case, "reviews", [])
     _add_original(session, case.id, case.sha256, size)
     audit(session, _actor(origin), "case.created", case.id)

@@ -59,15 +59,23 @@ def crop_to_extent(
 
 
 def _content_span(pixels: NDArray[np.uint8], axis: int) -> tuple[int, int]:
-    """Of the lines that run along `axis`. Exact sums are several times faster than `np.std`."""
-    pixels = np.ascontiguousarray(pixels)
-    count, length = pixels.shape[axis], pixels.shape[1 - axis]
-    sums, squares = (
-        cv2.reduce(pixels, axis, kind, dtype=cv2.CV_64F)
-        for kind in (cv2.REDUCE_SUM, cv2.REDUCE_SUM2)
-    )
-    content = np.flatnonzero(count * squares - sums**2 >= (count * BORDER_FLATNESS) ** 2)
+    """Of the lines that run along `axis`. Most pictures have no border, so the ends come first."""
+    length = pixels.shape[1 - axis]
+    ends = slice(None, None, max(1, length - 1))
+    if _have_content(pixels[ends] if axis else pixels[:, ends], axis).all():
+        return 0, length
+    content = np.flatnonzero(_have_content(pixels, axis))
     if content.size == 0:
         return 0, length
     most = int(length * MAX_BORDER_SHARE)
     return min(int(content[0]), most), max(int(content[-1]) + 1, length - most)
+
+
+def _have_content(lines: NDArray[np.uint8], axis: int) -> NDArray[np.bool_]:
+    """Exact sums are several times faster than `np.std`."""
+    lines, count = np.ascontiguousarray(lines), lines.shape[axis]
+    sums, squares = (
+        cv2.reduce(lines, axis, kind, dtype=cv2.CV_64F)
+        for kind in (cv2.REDUCE_SUM, cv2.REDUCE_SUM2)
+    )
+    return np.asarray(count * squares - sums**2 >= (count * BORDER_FLATNESS) ** 2)
