@@ -9,8 +9,10 @@ import argparse
 import os
 import platform
 import re
+import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -27,9 +29,12 @@ USUAL = (
     "footprint",
     "floor",
     "region",
+    "memory",
     "training",
 )
-SLOW = ("memory", "scaling")
+SLOW = ("scaling",)
+# A usual row that hangs is interrupted, so that an unattended run still reaches the others.
+MAX_ROW_SECONDS = 600
 # PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.
 MAX_OTHER_CORES = 0.5
 # Each side is timed with its own defaults, whatever the shell has.
@@ -53,15 +58,21 @@ def busy_seconds():
 def run_row(row):
     """Its section, or None if it failed. A process of its own leaves the next row nothing."""
     print(f"\n## {row}\n", flush=True)
+    os.sync()  # The last row's writes and deletions would slow this one's syncs.
     before, busy, lines = os.times(), busy_seconds(), []
     command = [sys.executable, "-u", "-m", f"benchmarks.{row}"]
     environment = {name: text for name, text in os.environ.items() if not TUNING.fullmatch(name)}
     with subprocess.Popen(
         command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True
     ) as process:
+        deadline = threading.Timer(MAX_ROW_SECONDS, process.send_signal, [signal.SIGINT])
+        deadline.daemon = True
+        if row in USUAL:
+            deadline.start()
         for line in process.stdout:
             print(line, end="", flush=True)
             lines.append(line)
+        deadline.cancel()
     if process.returncode:
         return None
     after = os.times()

@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 USUAL = ("fastapi", "uvicorn[standard]", "pydicom", "pillow", "timm", "grad-cam")
 DECODERS = ("pyjpegls", "pylibjpeg[openjpeg,rle]", "python-gdcm")
 TO_JUDGE = ("imagecodecs", "onnxruntime", "opencv-python-headless", "pydicom", "simplejpeg")
+FOR_STATISTICS = ("matplotlib", "scikit-learn", "scipy")
 FOR_A_GPU = re.compile("nvidia-|cuda-|triton")
 
 
@@ -65,11 +66,15 @@ def main():
         print_sizes(*row, 0.25)
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    ours = sum(measure_packages(project["dependencies"]).values())
-    ours += sum(map(measure_folder, ("app", "migrations", "models/default")))
+    own = sum(map(measure_folder, ("app", "migrations", "models/default")))
+    ours = own + sum(measure_packages(project["dependencies"]).values())
+    lean = [r for r in project["dependencies"] if Requirement(r).name not in FOR_STATISTICS]
     usual = measure_packages([*USUAL, *DECODERS])
     usual["weights"] = (ROOT / "models/default/weights.safetensors").stat().st_size / 1e6
     print_sizes("installed", ours, sum(usual.values()), 0.1)
+    without = own + sum(measure_packages(lean).values())
+    name = "for comparison: ours less SciPy, scikit-learn and Matplotlib"
+    print_row(name, f"{without:,.0f}", "", "", f"{without / sum(usual.values()):.3f}x")
     on_a_cpu = sum(size for name, size in usual.items() if not FOR_A_GPU.match(name))
     print_sizes("installed, less the packages for a GPU", ours, on_a_cpu, 0.1)
     floor = sum(measure_packages(TO_JUDGE).values())

@@ -5,12 +5,11 @@ python -m benchmarks.predict
 
 import json
 import subprocess
-import sys
 from functools import partial
 
+from benchmarks.served import OURS, launch_usual
 from benchmarks.tables import at_least, median_ms, print_headings, print_row
 from tests.real import pydicom_sample
-from tests.servers import COMMAND
 
 
 def run(*command):
@@ -21,8 +20,8 @@ def run(*command):
 def main():
     file = pydicom_sample("RG1_UNCR.dcm")
     ours, usual = median_ms(
-        partial(run, *COMMAND, "predict", "--json", file),
-        partial(run, sys.executable, "-m", "benchmarks.usual_stack", file),
+        partial(run, *OURS, "predict", "--json", file),
+        partial(run, *launch_usual("benchmarks.usual_stack"), file),
         rounds=3,
     )
     print_headings("cxr-triage, s", "usual stack, s", "ratio (target 8x)")

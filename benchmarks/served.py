@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
@@ -21,6 +22,19 @@ from tests.servers import answers, free_port, run_service
 BOUNDARY = "-" * 24 + "tnWwKcJq0dXbY7hL3sVfZe"
 FORM = f"multipart/form-data; boundary={BOUNDARY}"
 RELATED = f'multipart/related; type="application/dicom"; boundary={BOUNDARY}'
+
+
+def _launch(module, **modules):
+    """`python -m`, with these expressions in place of the modules that they are named for."""
+    swaps = "".join(f"sys.modules[{name!r}] = {value}; " for name, value in modules.items())
+    run = f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
+    return [sys.executable, "-c", f"import runpy, sys; {swaps}{run}"]
+
+
+# Both sides share one environment here, and neither is to pay for the other's libraries: pydicom
+# imports every decoder that it finds, and the code that reads our bundle imports ONNX Runtime.
+OURS = _launch("cxr_triage", gdcm=None, jpeg_ls=None, pylibjpeg=None, openjpeg=None, rle=None)
+launch_usual = partial(_launch, onnxruntime="type(sys)('unused')")
 
 
 def list_parts(files):
@@ -132,7 +146,7 @@ def serve(*, dicom_caller=None):
             peers, port = folder / "peers.toml", free_port()
             peers.write_text(f'[listener]\nport={port}\n[[callers]]\nae_title="{dicom_caller}"\n')
             variables["CXR_TRIAGE_PEERS_FILE"] = str(peers)
-        with run_service(folder / "data", **variables) as service:
+        with run_service(folder / "data", command=OURS, **variables) as service:
             _wait_for(f"{service.url}/readyz", service.process)
             key = re.search(r'Bearer (\S+)"', service.welcome)[1]
             yield Served(service.process.pid, service.url, key, folder, port)
@@ -142,7 +156,7 @@ def serve(*, dicom_caller=None):
 def serve_usual():
     port, key = free_port(), secrets.token_hex()
     with tempfile.TemporaryDirectory() as name:
-        command = [sys.executable, "-m", "benchmarks.usual_server", f"{name}/data", str(port)]
+        command = [*launch_usual("benchmarks.usual_server"), f"{name}/data", str(port)]
         with subprocess.Popen(command, env=os.environ | {"API_KEY": key}) as process:
             try:
                 _wait_for(f"http://127.0.0.1:{port}/readyz", process)
