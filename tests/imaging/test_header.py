@@ -174,7 +174,8 @@ def test_image_for_processing_is_read_and_marked(tags):
 def test_faulty_values_stay_out_of_logs_and_warnings():
     data = build(PatientBirthDate="SECRET").replace(b"ISO_IR 192", b"SECRET 192")
     script = (
-        "import logging, sys; logging.basicConfig(level='DEBUG')\n"
+        # pydicom's optional decoders announce themselves on import.
+        "import logging, sys, pydicom; logging.basicConfig(level='DEBUG')\n"
         "from cxr_triage.imaging import read_radiograph\n"
         "print(read_radiograph(sys.stdin.buffer.read()).header.modality)"
     )
