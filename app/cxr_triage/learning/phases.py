@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import safetensors.torch
@@ -45,6 +47,8 @@ def start_network(backbone: str, recipe: Recipe) -> TriageNet:
 def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_dir: Path) -> None:
     """Leaves `STUDENT` in `run_dir`. A phase whose weights are already there is not run again."""
     device, size = corpus.chests.device, recipe.batch_size
+    # The hub is asked once, so that its outage cannot end a run between two phases.
+    untrained = cache(lambda backbone: start_network(backbone, recipe))
 
     def phase(
         file: str,
@@ -55,7 +59,7 @@ def train_networks(corpus: Corpus, recipe: Recipe, parent: Bundle | None, run_di
     ) -> TriageNet:
         if not (run_dir / file).exists():
             torch.manual_seed(recipe.seed)
-            network = load_network(backbone, start) if start else start_network(backbone, recipe)
+            network = load_network(backbone, start) if start else deepcopy(untrained(backbone))
             network.backbone.requires_grad_(not (recipe.frozen and file == STUDENT))
             place(network, device)
             rate = TRANSFORMER_LEARNING_RATE if backbone.startswith("vit") else LEARNING_RATE
