@@ -63,8 +63,7 @@ class TestFromOrthanc:
 
     def test_the_command(self, client, settings, orthanc, monkeypatch):
         monkeypatch.setattr("cxr_triage.settings.load_settings", lambda: settings)
-        monkeypatch.setattr("cxr_triage.service.load_bundle", lambda _: None)
-        monkeypatch.setattr("cxr_triage.service.Triage", lambda _: ScriptedTriage())
+        monkeypatch.setattr("cxr_triage.service.ServedModel", lambda _: ScriptedTriage())
         monkeypatch.setattr("cxr_triage.logs.configure_logs", lambda _: None)
         monkeypatch.setattr("os.umask", lambda _: 0)
 
