@@ -29,7 +29,18 @@ def test_a_group_is_named_and_then_explains_a_case(ward, page_for, client, ada):
 
     page.goto(f"/cases/{case_id}")
     expect(page.locator("#similar a")).to_have_text(NAME)
-    page.locator("#similar button").first.click()
+    expect(page.locator("#similar")).to_contain_text(
+        f"{answer['group']['verdicts']['covid19']} COVID-19"
+    )
+    for item in answer["items"]:
+        page.keyboard.press("e")
+        expect(page.locator("#prior")).to_have_attribute("data-shown", item["id"])
+    page.keyboard.press("e")
+    expect(page.locator("#prior")).to_be_hidden()
+    page.locator("#similar [data-prior]").first.click()
+    page.keyboard.press("c")  # Although the patient has no other radiograph to compare.
+    expect(page.locator("#prior")).to_be_hidden()
+    page.keyboard.press("e")
     expect(page.locator("#prior")).to_have_attribute("data-shown", nearest)
     expect(page.locator("#prior [data-part=who]")).to_have_text("Another patient")
     assert_accessible(page)

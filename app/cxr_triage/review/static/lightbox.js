@@ -59,6 +59,7 @@ export async function compare(other) {
   prior.root.hidden = button("link").hidden = !other;
   area.classList.toggle("comparing", Boolean(other));
   button("compare").ariaPressed = Boolean(other);
+  button("compare").disabled = !other && !shown?.priors.length;
   for (const choice of document.querySelectorAll("[data-prior]")) choice.ariaPressed = choice.dataset.prior === other?.id;
   activate(current);
   prior.root.classList.toggle("stranger", Boolean(other?.stranger));
@@ -83,7 +84,6 @@ export async function showImages(next) {
   setHabits();
   if (!isSame || (prior.root.matches(".stranger") && next.blind_mode)) compare(null);
   if (!next) return current.show(null);
-  button("compare").disabled = !next.priors.length;
   label(current, next);
   const png = next.result?.heat_map && Uint8Array.from(atob(next.result.heat_map), (byte) => byte.charCodeAt(0));
   const [heatMap] = await Promise.all([png && createImageBitmap(new Blob([png])), isSame || current.show(next.id)]);

@@ -2,6 +2,7 @@
 
 import { api } from "/static/web/api.js";
 import { element, fill } from "/static/web/dom.js";
+import { compare } from "./lightbox.js";
 import * as say from "./wording.js";
 
 const section = document.getElementById("similar");
@@ -12,6 +13,14 @@ let items = [];
 export function findSimilar(id) {
   const item = items.find((one) => one.id === id);
   return item && { ...item, stranger: true };
+}
+
+/** Put each beside the radiograph in turn, and after the last, none. */
+export function compareNextSimilar() {
+  const buttons = [...section.querySelectorAll("[data-prior]")];
+  const next = buttons[buttons.findIndex((one) => one.ariaPressed === "true") + 1];
+  section.scrollIntoView({ block: "nearest" });
+  compare(findSimilar(next?.dataset.prior));
 }
 
 export function clearSimilar() {
@@ -29,10 +38,11 @@ export async function showSimilar(shown) {
     const answer = await api(`/reading/cases/${shown.id}/similar`, { signal });
     if (signal.aborted || !(answer?.group || answer?.items.length)) return;
     ({ items } = answer);
-    const later = answer.model.id !== shown.result.model_id && "As a later model sees them";
+    const later = answer.model.id !== shown.result.model_id;
     fill(
       section,
-      element("div", { class: "page-header" }, title, element("p", { class: "hint" }, later || "Other patients")),
+      element("div", { class: "page-header" }, title, items.length > 0 && offerNext()),
+      later && element("p", { class: "hint" }, "As a later model sees them."),
       answer.group && describeGroup(answer.group),
       element("div", { class: "likes" }, items.map(offer)),
     );
@@ -42,19 +52,21 @@ export async function showSimilar(shown) {
 }
 
 function describeGroup({ id, leaning, number, name, verdicts }) {
-  const counts = Object.entries(verdicts).sort(([, one], [, other]) => other - one);
-  const total = counts.reduce((sum, [, count]) => sum + count, 0);
-  // Rounded down, so that nothing reads as certain.
-  const shares = counts.map(([label, count]) => [label, Math.floor((100 * count) / total)]).filter(([, share]) => share);
+  // Counts, since a share would round a rare disease away.
+  const counts = Object.entries(verdicts)
+    .filter(([, count]) => count)
+    .sort(([, one], [, other]) => other - one)
+    .map(([label, count]) => `${count.toLocaleString()} ${say.words.labels[label]}`);
   const title = name ?? `${say.words.labels[leaning]} ${number}, not named`;
   return [
     element("p", {}, "Group: ", element("a", { href: `/groups#group-${id}`, target: "_blank" }, title)),
-    element(
-      "p",
-      { class: "hint" },
-      `Of ${total.toLocaleString()} verdicts in it: ${shares.map(([label, share]) => `${say.words.labels[label]} ${share}%`).join(", ")}.`,
-    ),
+    element("p", { class: "hint" }, `Verdicts in it: ${counts.join(" · ")}`),
   ];
+}
+
+function offerNext() {
+  const key = element("kbd", { "aria-hidden": "true" }, "E");
+  return element("button", { class: "quiet small", "data-action": "example", "aria-keyshortcuts": "E" }, "Show next", key);
 }
 
 function offer({ id, verdict }) {

@@ -5,7 +5,7 @@ import { element, fill } from "/static/web/dom.js";
 import { button, current, imageActions, imageKey, showImages, toggleComparison } from "./lightbox.js";
 import { showPanel } from "./panel.js";
 import { loadPixels } from "./pixels.js";
-import { clearSimilar, findSimilar, showSimilar } from "./similar.js";
+import { clearSimilar, compareNextSimilar, findSimilar, showSimilar } from "./similar.js";
 import * as say from "./wording.js";
 
 const CLAIM_MS = 1000 * document.querySelector('meta[name="claim-seconds"]').content;
@@ -182,6 +182,7 @@ async function hold() {
 
 const actions = {
   ...imageActions,
+  example: compareNextSimilar,
   help: () => $("help").showModal(),
   takeOver: () => step(() => reopen({ take_over: true })),
   amend: () => mayLeave() && step(async () => showCase(await post(`cases/${lastSaved}/open`))),
