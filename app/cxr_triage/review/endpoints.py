@@ -5,7 +5,6 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
-from sqlalchemy import select
 
 from cxr_triage.accounts.access import Radiologist, page_router
 from cxr_triage.accounts.audit import audit
@@ -19,7 +18,7 @@ from cxr_triage.review.blindness import in_blind_mode, set_blind_mode
 from cxr_triage.review.desk import Desk, at_desk
 from cxr_triage.review.schemas import BlindMode, Holding, Opening, Place, Search, Verdict
 from cxr_triage.review.search import find_cases, list_choices
-from cxr_triage.review.showing import Reader, Shown, audit_rows, show_rows
+from cxr_triage.review.showing import Reader, Shown, audit_rows, load_listed, show_rows
 from cxr_triage.review.tables import Thumbnail
 from cxr_triage.review.wording import WORDS
 from cxr_triage.web.pages import render
@@ -57,8 +56,7 @@ def search_cases(search: Search, principal: Radiologist, record: TheRecord) -> d
     with record.database.reading() as session:
         reader = Reader.of(session, principal.actor)
         ids, cursor = find_cases(session, search, reader.blind_mode)
-        cases = {case.id: case for case in session.scalars(select(Case).where(Case.id.in_(ids)))}
-        rows = show_rows(session, reader, [cases[id_] for id_ in ids if id_ in cases])
+        rows = show_rows(session, reader, load_listed(session, ids))
         waiting = {priority: count for priority, (count, _) in count_waiting(session).items()}
     news = [row for row in rows if row["digest"] not in search.known]
     if news:

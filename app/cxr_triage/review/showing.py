@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import select
+from sqlalchemy import BindParameter, bindparam, select
 from sqlalchemy.orm import Session
 
 from cxr_triage.accounts.audit import audit
@@ -14,7 +15,7 @@ from cxr_triage.cases.conflicts import same_patient
 from cxr_triage.cases.reviews import standing_reviews
 from cxr_triage.cases.schemas import FlagView, ReviewView
 from cxr_triage.cases.studies import find_study
-from cxr_triage.cases.tables import Case
+from cxr_triage.cases.tables import Case, Flag, Review
 from cxr_triage.cases.worklist import IS_OPEN, Cause, WorklistEntry
 from cxr_triage.review.blindness import in_blind_mode, is_withheld
 from cxr_triage.review.claims import find_holders
@@ -32,6 +33,17 @@ _IDENTITY = ("patient_name", "sex", "birth_date")
 _RESULT = ("decision", "leaning", "reasons")
 _FIGURES = ("confidence", "distances", "margin", "margin_threshold", "model_id")
 
+_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
+_SHOWN = (*_FACTS, *_RESULT, "patient_name")
+_LISTED = select(*(getattr(Case, name) for name in _SHOWN)).where(Case.id.in_(_IDS))
+_FLAGS = select(Flag.__table__).where(Flag.case_id.in_(_IDS)).order_by(Flag.code)
+_REVIEWS = (
+    select(Review.id, Review.case_id, Review.reviewer, Review.label, Review.amends)
+    .where(Review.case_id.in_(_IDS))
+    .order_by(Review.id)
+)
+_ENTRIES = select(WorklistEntry.__table__).where(WorklistEntry.case_id.in_(_IDS), IS_OPEN)
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -43,10 +55,25 @@ class Reader:
         return cls(actor, in_blind_mode(session, actor))
 
 
+def load_listed(session: Session, case_ids: Sequence[str]) -> list[Any]:
+    """Stand-ins for cases, with what their rows show. Whole `Case`s take far longer to load."""
+    execute, wanted = session.connection().execute, {"ids": list(case_ids)}
+    cases = {
+        row.id: SimpleNamespace(**row._asdict(), flags=[], reviews=[])
+        for row in execute(_LISTED, wanted)
+    }
+    wanted = {"ids": list(cases)}
+    for flag in execute(_FLAGS, wanted):
+        cases[flag.case_id].flags.append(flag)
+    for review in execute(_REVIEWS, wanted):
+        cases[review.case_id].reviews.append(review)
+    return [cases[case_id] for case_id in case_ids if case_id in cases]
+
+
 def show_rows(session: Session, reader: Reader, cases: Sequence[Case]) -> list[Shown]:
     """Pass those that are sent on to `audit_rows`. A row's `digest` changes when the row does."""
-    listed = select(WorklistEntry).where(WorklistEntry.case_id.in_([c.id for c in cases]), IS_OPEN)
-    entries = {entry.case_id: entry for entry in session.scalars(listed)}
+    listed = session.execute(_ENTRIES, {"ids": [case.id for case in cases]})
+    entries: dict[str, Any] = {entry.case_id: entry for entry in listed}
     holders = find_holders(session)
     rows = [_show_row(reader, case, entries.get(case.id), holders.get(case.id)) for case in cases]
     return [row | {"digest": hashlib.sha256(to_json(row)).hexdigest()[:20]} for row in rows]
