@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from cxr_triage.accounts.cookies import SESSION
 from cxr_triage.database import open_database
@@ -25,12 +25,21 @@ def sign_in(
 
 
 @contextmanager
-def open_page(url: str, headers: dict[str, str], viewport: dict[str, int]) -> Iterator[Page]:
-    """In a Chromium with no GPU, the slowest that a reader could have."""
+def open_browser() -> Iterator[Browser]:
+    """A Chromium with no GPU, the slowest that a reader could have."""
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        context = browser.new_context(base_url=url, viewport=viewport, locale="en-GB")
-        secret = headers["Cookie"].partition("=")[2]
-        context.add_cookies([{"name": SESSION, "value": secret, "url": url}])
-        yield context.new_page()
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+def add_page(browser: Browser, url: str, headers: dict[str, str], viewport: dict[str, int]) -> Page:
+    context = browser.new_context(base_url=url, viewport=viewport, locale="en-GB")
+    secret = headers["Cookie"].partition("=")[2]
+    context.add_cookies([{"name": SESSION, "value": secret, "url": url}])
+    return context.new_page()
+
+
+@contextmanager
+def open_page(url: str, headers: dict[str, str], viewport: dict[str, int]) -> Iterator[Page]:
+    with open_browser() as browser:
+        yield add_page(browser, url, headers, viewport)

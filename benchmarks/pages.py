@@ -4,12 +4,12 @@ python -m benchmarks.pages [--keep DIR] [--postgresql] [--cases 1000000]
 
 Every synthetic case shows the same real radiograph, 1841 x 1955 at 15 bits. A search is timed to
 its first answer; one whose filters together match few cases then goes on in further requests.
+The processor time is that of the server's process, so it leaves out PostgreSQL's. Needs Linux.
 """
 
 import argparse
 import hashlib
 import random
-import statistics
 import sys
 import tempfile
 import time
@@ -17,12 +17,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import httpx2
 from sqlalchemy import select, text
 
-from benchmarks.browsing import open_page, sign_in
+from benchmarks.browsing import add_page, open_browser, sign_in
 from benchmarks.synthetic_store import (
     FAMILY_NAMES,
     GIVEN_NAMES,
@@ -70,6 +71,16 @@ class Site(NamedTuple):
     client: httpx2.Client
     reviewed: list[str]
     unreviewed: list[str]
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        """By the clock that `clock_getcpuclockid` names: /proc counts in steps of 10 ms."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+
+class Timing(NamedTuple):
+    cpu: float
+    elapsed: float
 
 
 Request = Callable[[Site], httpx2.Response]
@@ -140,6 +151,7 @@ REQUESTS = {
     "groups": get("/groups"),
     "models": get("/admin/models"),
     "deliveries": get("/api/v1/deliveries"),
+    "destinations": get("/api/v1/destinations"),
     "audit trail": get("/admin/audit"),
     "audit trail, by patient": search_trail,
     "dashboard, 30 days": get("/dashboard?period=30d"),
@@ -185,39 +197,46 @@ def open_site(stack: ExitStack, folder: Path, cases: int, postgresql: bool) -> S
     service = stack.enter_context(run_service(data_dir, CXR_TRIAGE_DATABASE_URL=url or ""))
     headers = sign_in(data_dir, "Benchmark Admin", url, role="admin")
     client = httpx2.Client(base_url=service.url, headers=headers, trust_env=False, timeout=60)
-    return Site(cases, service.url, headers, stack.enter_context(client), *draw_cases(settings))
+    stack.enter_context(client)
+    return Site(cases, service.url, headers, client, *draw_cases(settings), service.process.pid)
 
 
-def time_request(sites: list[Site], request: Request, rounds: int) -> list[list[float]]:
+def time_request(sites: list[Site], request: Request, rounds: int) -> list[list[Timing]]:
     """The stores take turns, so that the machine's other work weighs on both alike."""
-    times: list[list[float]] = [[] for _ in sites]
+    times: list[list[Timing]] = [[] for _ in sites]
     for _ in range(1 + rounds):
         for site, taken in zip(sites, times, strict=True):
-            started = time.perf_counter()
+            used, started = site.cpu_seconds(), time.perf_counter()
             request(site).raise_for_status()
-            taken.append(1000 * (time.perf_counter() - started))
+            taken.append(Timing(site.cpu_seconds() - used, time.perf_counter() - started))
     return [taken[1:] for taken in times]
 
 
-def time_verdicts(site: Site, viewport: dict[str, int], rounds: int) -> list[float]:
-    times = []
-    with open_page(site.url, site.headers, viewport) as page:
-        page.goto("/cases/next")
-        page.wait_for_selector("#current[data-shown]")
-        for _ in range(rounds):
+def time_verdicts(sites: list[Site], viewport: dict[str, int], rounds: int) -> list[list[Timing]]:
+    """The processor time includes loading the case after the next."""
+    times: list[list[Timing]] = [[] for _ in sites]
+    with open_browser() as browser:
+        pages = [add_page(browser, site.url, site.headers, viewport) for site in sites]
+        for page in pages:
+            page.goto("/cases/next")
+            page.wait_for_selector("#current[data-shown]")
             page.wait_for_timeout(READING_MS)
-            page.keyboard.press("1")
-            page.evaluate(TIME_TO_NEXT_CASE)
-            page.keyboard.press("Enter")
-            times.append(page.evaluate("() => window.shown"))
+        for _ in range(rounds):
+            for site, page, taken in zip(sites, pages, times, strict=True):
+                used = site.cpu_seconds()
+                page.keyboard.press("1")
+                page.evaluate(TIME_TO_NEXT_CASE)
+                page.keyboard.press("Enter")
+                elapsed = page.evaluate("() => window.shown") / 1000
+                page.wait_for_timeout(READING_MS)
+                taken.append(Timing(site.cpu_seconds() - used, elapsed))
     return times
 
 
-def print_times(name: str, times: list[list[float]]) -> None:
-    medians = [statistics.median(taken) for taken in times]
-    tails = [statistics.quantiles(taken, n=20, method="inclusive")[-1] for taken in times]
+def print_times(name: str, times: list[list[Timing]]) -> None:
+    medians = [[1000 * median(clock) for clock in zip(*taken, strict=True)] for taken in times]
     cells = [name]
-    for small, large in (medians, tails):
+    for small, large in zip(*medians, strict=True):
         cells += [f"{small:.1f} / {large:.1f}", at_most(large / small, TARGET)]
     print_row(*cells)
 
@@ -234,12 +253,12 @@ def main() -> None:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sites = [open_site(stack, folder, n, options.postgresql) for n in (SMALL, options.cases)]
         ratio = f"ratio (target {TARGET}x)"
-        sizes = f"ms at {SMALL:,} / {options.cases:,} cases"
-        print_headings(sizes, "median", ratio, "95th percentile", ratio)
+        sizes = f"median ms at {SMALL:,} / {options.cases:,} cases"
+        print_headings(sizes, "server's CPU", ratio, "elapsed", ratio)
         for name, request in REQUESTS.items():
             print_times(name, time_request(sites, request, options.rounds))
         for screen in (LAPTOP, PORTRAIT_4K) if options.verdicts else ():
-            times = [time_verdicts(site, screen, options.verdicts) for site in sites]
+            times = time_verdicts(sites, screen, options.verdicts)
             print_times(f"verdict to next case, {screen['width']} x {screen['height']}", times)
 
 
