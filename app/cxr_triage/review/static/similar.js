@@ -57,7 +57,7 @@ function describeGroup({ id, leaning, number, name, verdicts }) {
     .filter(([, count]) => count)
     .sort(([, one], [, other]) => other - one)
     .map(([label, count]) => `${count.toLocaleString()} ${say.words.labels[label]}`);
-  const title = name ?? `${say.words.labels[leaning]} ${number}, not named`;
+  const title = name ?? `${say.words.labels[leaning]} no. ${number}, not named`;
   return [
     element("p", {}, "Group: ", element("a", { href: `/groups#group-${id}`, target: "_blank" }, title)),
     element("p", { class: "hint" }, `Verdicts in it: ${counts.join(" · ")}`),
