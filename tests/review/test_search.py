@@ -10,6 +10,7 @@ from cxr_triage.cases.tables import Case
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.review import search
 from cxr_triage.review.days import read_day
+from cxr_triage.review.schemas import Search
 from tests.doubles import NOT_A_CHEST
 from tests.radiographs import png_bytes
 
@@ -83,6 +84,24 @@ def test_paging_misses_and_repeats_nothing(record, ada, monkeypatch):
     ]
     ada.go_blind()
     assert follow() == [case.id for case in oldest]
+
+
+def test_a_filter_costs_the_same_however_many_cases_share_its_term(record, monkeypatch):
+    monkeypatch.setattr("benchmarks.synthetic_store.SENDERS", [("ris", "api")])
+    fill_store(record.database, 600)
+    with record.database.reading() as session:
+        oldest, newest = (
+            session.scalar(select(Case).order_by(order))
+            for order in (Case.received_at, Case.received_at.desc())
+        )
+        driver, steps = session.connection().connection.driver_connection, []
+        driver.set_progress_handler(lambda: steps.append(1), 100)
+        for case in (oldest, newest):
+            steps.clear()
+            wanted = Search(scope="all", accession=case.accession_number, sender="ris")
+            assert search.find_cases(session, wanted, False) == ([case.id], None)
+            assert len(steps) < 5
+        driver.set_progress_handler(None, 0)
 
 
 @pytest.mark.every_database

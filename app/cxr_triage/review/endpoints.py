@@ -11,13 +11,12 @@ from cxr_triage.accounts.audit import audit
 from cxr_triage.cases.queries import get_case
 from cxr_triage.cases.record import TheRecord
 from cxr_triage.cases.tables import Case
-from cxr_triage.cases.worklist import count_waiting
 from cxr_triage.database import now
 from cxr_triage.review import pictures
 from cxr_triage.review.blindness import in_blind_mode, set_blind_mode
 from cxr_triage.review.desk import Desk, at_desk
 from cxr_triage.review.schemas import BlindMode, Holding, Opening, Place, Search, Verdict
-from cxr_triage.review.search import find_cases, list_choices
+from cxr_triage.review.search import count_open, find_cases, list_choices
 from cxr_triage.review.showing import Reader, Shown, audit_rows, load_listed, show_rows
 from cxr_triage.review.tables import Thumbnail
 from cxr_triage.review.wording import WORDS
@@ -57,7 +56,7 @@ def search_cases(search: Search, principal: Radiologist, record: TheRecord) -> d
         reader = Reader.of(session, principal.actor)
         ids, cursor = find_cases(session, search, reader.blind_mode)
         rows = show_rows(session, reader, load_listed(session, ids))
-        waiting = {priority: count for priority, (count, _) in count_waiting(session).items()}
+        waiting, urgent = count_open(session)
     news = [row for row in rows if row["digest"] not in search.known]
     if news:
         with record.database.writing() as session:
@@ -66,8 +65,8 @@ def search_cases(search: Search, principal: Radiologist, record: TheRecord) -> d
         "order": [row["digest"] for row in rows],
         "rows": news,
         "cursor": cursor,
-        "waiting": sum(waiting.values()),
-        "high_priority": None if reader.blind_mode else waiting.get("high", 0),
+        "waiting": waiting,
+        "high_priority": None if reader.blind_mode else urgent,
         "blind_mode": reader.blind_mode,
         "now": now(),
     }

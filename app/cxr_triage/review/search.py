@@ -51,7 +51,8 @@ def find_cases(
     limit = MAX_EXAMINED if filters else PAGE_ROWS
     found: dict[str, None] = {}
     with ExitStack() as stack:
-        streams = [stack.enter_context(session.execute(q.limit(limit + 1))) for q in queries]
+        execute = session.connection().execute  # The session's would fetch every row at once.
+        streams = [stack.enter_context(execute(q.limit(limit + 1))) for q in queries]
         # A case that is found both by its patient's id and by their name comes twice in a row.
         candidates = (case for case, _ in groupby(heapq.merge(*streams, key=tuple, reverse=True)))
         last = None
@@ -63,6 +64,13 @@ def find_cases(
                 found[candidate.case_id] = None
             last = candidate
     return list(found), None
+
+
+def count_open(session: Session) -> tuple[int, int]:
+    """How many cases wait, and how many at high priority. Grouping takes over twice as long."""
+    waiting = select(func.count()).select_from(WorklistEntry).where(IS_OPEN)
+    urgent = waiting.where(WorklistEntry.priority == "high")
+    return session.scalars(waiting).one(), session.scalars(urgent).one()
 
 
 def list_choices(session: Session, kind: Kind) -> list[str]:
@@ -165,7 +173,7 @@ def _list_sources(search: Search, source: str) -> list[Condition]:
     start = max((list_starts(word)[-1] for word in words), key=len)
     facets = [*_list_columns(search).values(), search.sender]
     likely = [SearchTerm.facets.contains(spell_facet(f), autoescape=True) for f in facets if f]
-    return [by_id, and_(SearchTerm.term == start, _begins_with(words), *likely)]
+    return [by_id, and_(SearchTerm.term == start, *likely, _begins_with(words))]
 
 
 def _list_filters(search: Search) -> dict[str, Condition]:
@@ -209,7 +217,9 @@ def _begins_with(words: list[str]) -> Condition:
 
 
 def _has(condition: Condition) -> Condition:
-    return exists().where(SearchTerm.case_id == Case.id, condition)
+    # The time completes the primary key. Without it, SQLite walks all the cases that have the term.
+    own = SearchTerm.case_id == Case.id, SearchTerm.received_at == Case.received_at
+    return exists().where(*own, condition)
 
 
 def _waits(case_id: Any, *causes: Cause) -> Condition:
