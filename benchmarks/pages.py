@@ -46,6 +46,8 @@ from tests.servers import run_postgresql, run_service
 
 SMALL = 10_000
 TARGET = 2
+# A slow row ends early, once it has had this long and this many rounds.
+ROW_SECONDS, MIN_ROUNDS = 20, 3
 # Far less than anyone takes to read a radiograph, and the time in which the next one loads.
 READING_MS = 1000
 
@@ -145,12 +147,17 @@ REQUESTS = {
     "name, decision and source": search(patient=FAMILY_NAMES[0], label="covid19", sender="ris"),
     "filters that nothing matches": search(door="api", sender="PACS3"),
     "GET /api/v1/cases": get("/api/v1/cases"),
+    "GET /api/v1/cases, two filters": get("/api/v1/cases?label=covid19&door=api"),
+    "GET /api/v1/cases, two that nothing matches": get("/api/v1/cases?label=normal&priority=high"),
+    "a case's study": of_case("/api/v1/cases/{}/study"),
     "viewer: a case": of_case("/reading/cases/{}/open", skip=[]),
     "similar cases, of a reviewed case": of_case("/api/v1/cases/{}/similar"),
     "similar cases, of a new case": of_case("/api/v1/cases/{}/similar", "unreviewed"),
     "groups": get("/groups"),
     "models": get("/admin/models"),
     "deliveries": get("/api/v1/deliveries"),
+    "deliveries that failed": get("/api/v1/deliveries?state=failed"),
+    "deliveries, to a destination that has none": get("/api/v1/deliveries?destination=ris"),
     "destinations": get("/api/v1/destinations"),
     "audit trail": get("/admin/audit"),
     "audit trail, by patient": search_trail,
@@ -204,7 +211,10 @@ def open_site(stack: ExitStack, folder: Path, cases: int, postgresql: bool) -> S
 def time_request(sites: list[Site], request: Request, rounds: int) -> list[list[Timing]]:
     """The stores take turns, so that the machine's other work weighs on both alike."""
     times: list[list[Timing]] = [[] for _ in sites]
-    for _ in range(1 + rounds):
+    end = time.perf_counter() + ROW_SECONDS
+    for done in range(1 + rounds):
+        if done > MIN_ROUNDS and time.perf_counter() > end:
+            break
         for site, taken in zip(sites, times, strict=True):
             used, started = site.cpu_seconds(), time.perf_counter()
             request(site).raise_for_status()
@@ -244,8 +254,8 @@ def print_times(name: str, times: list[list[Timing]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--verdicts", type=int, default=15, help="for each screen and store")
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--verdicts", type=int, default=7, help="for each screen and store")
     parser.add_argument("--keep", type=Path, help="a folder for SQLite stores, to use them again")
     parser.add_argument("--postgresql", action="store_true", help="on clusters of its own")
     options = parser.parse_args()
