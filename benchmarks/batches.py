@@ -24,7 +24,7 @@ from benchmarks.tables import at_least, mark, name_ratio, print_headings, print_
 from cxr_triage.batches.client import BatchClient
 
 # Size, bits, and the files in each batch. Most small exports have 8 bits, and take half the disk.
-BATCHES = ((SMALL, 8, (1000, 10_000)), (SMALL, 16, (1000,)), (PANEL, 16, (100,)))
+BATCHES = ((SMALL, 8, (1000, 10_000)), (PANEL, 16, (100,)))
 # A loop's rate does not depend on its length.
 LOOP_FILES = 40
 

@@ -9,9 +9,10 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from statistics import median
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ PARTS = (
     "writing and syncing the original",
     "a synced commit of one row",
 )
+# Enough to keep a disk busy, and to outlast a small cache in front of it.
+WRITERS, WRITTEN_BYTES = 4, 250_000_000
 
 
 class Floor(NamedTuple):
@@ -42,6 +45,8 @@ class Floor(NamedTuple):
 
     wall: list[float]
     cpu: list[float]
+    # The disk's milliseconds for each original, when it is never left waiting.
+    disk: float
 
     @property
     def longest_chain(self):
@@ -51,7 +56,8 @@ class Floor(NamedTuple):
 
     def best_rate(self, *, one_at_a_time):
         """Cases a second, were there nothing else to do and no core ever idle."""
-        return 1000 / max(sum(self.cpu) / CORES, self.longest_chain if one_at_a_time else 0)
+        chain = self.longest_chain if one_at_a_time else 0
+        return 1000 / max(sum(self.cpu) / CORES, self.disk, chain)
 
 
 def pass_through(sender, receiver, data, room):
@@ -64,6 +70,13 @@ def pass_through(sender, receiver, data, room):
 def commit_one_row(database):
     with database.writing() as session:
         audit(session, "benchmark", "case.listed")
+
+
+def time_disk(images, names, data):
+    some, started = list(islice(names, WRITTEN_BYTES // len(data))), time.perf_counter()
+    with ThreadPoolExecutor(WRITERS) as threads:
+        list(threads.map(partial(images.put, data=data), some))
+    return 1000 * (time.perf_counter() - started) / len(some)
 
 
 def measure_floor(chests):
@@ -86,7 +99,8 @@ def measure_floor(chests):
             partial(commit_one_row, record.database),
         )
         clocks = time.perf_counter, time.process_time
-        return Floor(*(median_ms(*works, rounds=2, seconds=0.05, clock=c) for c in clocks))
+        wall, cpu = (median_ms(*works, rounds=2, seconds=0.05, clock=c) for c in clocks)
+        return Floor(wall, cpu, time_disk(record.images, names, data))
 
 
 def list_cells(served, chests):
@@ -95,8 +109,9 @@ def list_cells(served, chests):
     cpu = served.cpu_seconds()
     whole = 1000 * median(served.post_cases(chests, cases))
     cpu = 1000 * (served.cpu_seconds() - cpu) / cases
-    pairs = [*zip(*floor, strict=True), (floor.longest_chain, sum(floor.cpu)), (whole, cpu)]
-    return ["{:.1f} / {:.1f}".format(*pair) for pair in pairs]
+    parts = zip(floor.wall, floor.cpu, strict=True)
+    pairs = [*parts, (floor.longest_chain, sum(floor.cpu)), (whole, cpu)]
+    return [*("{:.1f} / {:.1f}".format(*pair) for pair in pairs), f"{floor.disk:.1f}"]
 
 
 def main():
@@ -104,7 +119,8 @@ def main():
     with serve() as served:
         columns = [list_cells(served, chests) for chests in images]
     print_headings("ms: by the clock / of processor time", *(chests.name for chests in images))
-    names = (*PARTS, "the floor: the longest chain / the sum", "a whole request")
+    totals = "the floor: the longest chain / the sum", "a whole request"
+    names = (*PARTS, *totals, f"the disk's time for each original, with {WRITERS} writers")
     for row in zip(names, *columns, strict=True):
         print_row(*row)
 

@@ -14,7 +14,7 @@ from benchmarks.served import serve, serve_usual
 from benchmarks.tables import at_least, at_most, name_ratio, print_headings, print_row
 
 # By clients: the cases sent to us and to the usual stack, which is given fewer to save time.
-CASES = {1: (100, 25), 32: (320, 64)}
+CASES = {1: (100, 25), 32: (256, 64)}
 
 
 def measure(served, chests, cases, clients):

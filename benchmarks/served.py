@@ -28,13 +28,16 @@ def _launch(module, **modules):
     """`python -m`, with these expressions in place of the modules that they are named for."""
     swaps = "".join(f"sys.modules[{name!r}] = {value}; " for name, value in modules.items())
     run = f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
-    return [sys.executable, "-c", f"import runpy, sys; {swaps}{run}"]
+    return [sys.executable, "-c", f"import importlib.util as util, runpy, sys; {swaps}{run}"]
 
 
 # Both sides share one environment here, and neither is to pay for the other's libraries: pydicom
 # imports every decoder that it finds, and the code that reads our bundle imports ONNX Runtime.
 OURS = _launch("cxr_triage", gdcm=None, jpeg_ls=None, pylibjpeg=None, openjpeg=None, rle=None)
-launch_usual = partial(_launch, onnxruntime="type(sys)('unused')")
+# An empty module. PyTorch asks for its spec.
+launch_usual = partial(
+    _launch, onnxruntime="util.module_from_spec(util.spec_from_loader('', None))"
+)
 
 
 def list_parts(files):
