@@ -42,10 +42,11 @@ def test_flips_are_found_though_they_outnumber_a_rare_class(share):
     assert found.noise == pytest.approx(share, abs=0.05)
 
 
-def test_disease_that_was_called_normal_is_found():
+@pytest.mark.parametrize(("rows", "called"), [(slice(700, 730), 0), (slice(140), 1)])
+def test_mistakes_that_all_go_one_way_are_found(rows, called):
     points, classes = clusters()
     labels = classes.copy()
-    labels[700:730] = 0
+    labels[rows] = called
     assert f1_score(labels != classes, find(points, labels).suspect) > 0.6
 
 

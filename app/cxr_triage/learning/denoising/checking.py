@@ -21,6 +21,7 @@ from cxr_triage.triage.network import Evidence, Network
 from cxr_triage.triage.preprocessing import frame_picture
 
 Features = Literal["auto", "bundle", "imagenet"]
+RUNNERS_UP, RUNNER_UP_CHANCE = 6, 0.05
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Check:
     findings: Findings
     # Farthest first.
     suspects: list[Suspect]
+    # The farthest of the rest: one mode does not prove that every label is right.
+    runners_up: list[Suspect]
     unreadable: list[tuple[Row, ImageError]]
     # What became of each suspect.
     outcomes: dict[Row, str] = field(default_factory=dict)
@@ -69,12 +72,13 @@ def check_labels(
 
     labels, patients = np.array([(row.label, row.patient_key) for row in read.rows]).T
     found = find_suspects(reduce_features(blocks), labels, patients, seed)
-    suspects = [
+    count = int(found.suspect.sum())
+    farthest = [
         Suspect(read.rows[i], str(found.rivals[i]), found.chances_wrong[i], found.distances[i])
-        for i in np.flatnonzero(found.suspect)
+        for i in np.argsort(-found.distances, kind="stable")[: count + RUNNERS_UP]
     ]
-    suspects.sort(key=lambda suspect: -suspect.distance)
-    return Check(name, read.rows, found, suspects, read.unreadable)
+    runners_up = [each for each in farthest[count:] if each.chance_wrong >= RUNNER_UP_CHANCE]
+    return Check(name, read.rows, found, farthest[:count], runners_up, read.unreadable)
 
 
 def describe_by_bundle(

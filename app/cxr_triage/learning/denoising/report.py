@@ -33,7 +33,8 @@ def write_report(check: Check, kept: Sequence[Row] | None, folder: Path) -> None
             check=check,
             summary=summarise(check),
             groups=[(*group, count, doubted[group]) for group, count in sorted(groups.items())],
-            shown=[(each, _show(each.row)) for each in check.suspects[:MOST_SHOWN]],
+            shown=check.suspects[:MOST_SHOWN],
+            show=_show,
             plot=data_url(_plot_distances(check.findings), "svg+xml"),
             notice=NOTICE,
         )

@@ -37,8 +37,13 @@ LEAST_DIP = 0.02
 _SHARPNESS = 3
 # The share of wrong labels starts from this many made-up wrong and right ones.
 _PRIOR_WRONG, _PRIOR_RIGHT = 0.5, 5
-# Of the priors on each weight of the softmax, and on the log odds of a miss against a slip.
-_WEIGHT_VARIANCE, _MISS_VARIANCE = 2, 4
+# Of the priors on each weight of the softmax, and on the log odds of each kind of mistake
+# against their common rate.
+# With a few hundred pictures, looser weights explain wrong labels away as an unsure head.
+_WEIGHT_VARIANCE, _KIND_VARIANCE = 0.5, 4
+# With a rate for every kind, some of the head's own mistakes pass for wrong labels. So those rates
+# are used only where they put the share of wrong labels this much higher.
+_LEAST_GAIN = 0.03
 
 Floats = NDArray[np.float64]
 
@@ -96,7 +101,10 @@ def find_suspects(
     names = _require_two(names[learnt], "pictures that can be told from the rest")
     judged = np.isin(labels, names)
     given = given[judged][:, learnt]
-    places, noise = _weigh_labels(scores[judged][:, learnt], given, names == "normal")
+    places, noise = _weigh_labels(scores[judged][:, learnt], given, free=names == "normal")
+    freely = _weigh_labels(scores[judged][:, learnt], given, free=np.ones(len(names), bool))
+    if freely[1] > noise + _LEAST_GAIN:
+        places, noise = freely
 
     leaning = places.argmax(axis=1)
     centroids = np.eye(len(names))
@@ -164,43 +172,41 @@ def _score_held_out(
 
 
 def _weigh_labels(
-    scores: Floats, given: NDArray[np.bool_], normal: NDArray[np.bool_]
+    scores: Floats, given: NDArray[np.bool_], free: NDArray[np.bool_]
 ) -> tuple[Floats, float]:
     """Each picture's chance of each class given its label too, and the share of wrong labels.
 
-    The scores give the true class by a softmax. A table then turns class into label: by slips,
-    which are alike for all, and by misses, which call a disease normal and have a rate for each.
-    All are fitted at once: wrong labels among the plainest pictures tell the rates. Further rates
-    would explain the head's own mistakes away as noise.
+    The scores give the true class by a softmax. A table then turns class into label: mistakes
+    share one rate, but those that end in a `free` label have a rate for each class. All are fitted
+    at once: wrong labels among the plainest pictures tell the rates.
     """
     classes = given.shape[1]
     inputs = np.column_stack([scores / scores.std(), np.ones(len(scores))])
     start = _SHARPNESS * np.eye(classes + 1, classes)
     wrong = 1 - np.eye(classes)
-    missed = wrong * normal
     made_up = np.where(wrong, _PRIOR_WRONG / (classes - 1), _PRIOR_RIGHT) / classes
 
     def infer(values: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        weights, misses, slip = np.split(values, [start.size, -1])
-        weights = weights.reshape(start.shape)
-        table = softmax(slip * wrong + misses[:, None] * missed, axis=1)
+        weights, kinds, common = np.split(values, [start.size, -1])
+        weights, kinds = weights.reshape(start.shape), kinds.reshape(wrong.shape)
+        table = softmax((common + kinds * free) * wrong, axis=1)
         chances = softmax(inputs @ weights, axis=1)
-        return weights - start, misses, table, chances, chances * (given @ table.T)
+        return weights - start, kinds, table, chances, chances * (given @ table.T)
 
     def loss(values: Floats) -> tuple[float, Floats]:
-        moved, misses, table, chances, joint = infer(values)
+        moved, kinds, table, chances, joint = infer(values)
         likelihood = joint.sum(axis=1, keepdims=True)
         places = joint / likelihood
         counts = places.T @ given + made_up
-        by_cell = counts.sum(axis=1, keepdims=True) * table - counts
+        by_cell = (counts.sum(axis=1, keepdims=True) * table - counts) * wrong
         by_weight = inputs.T @ (chances - places) + moved / _WEIGHT_VARIANCE
-        by_miss = (by_cell * missed).sum(axis=1) + misses / _MISS_VARIANCE
-        strain = (moved**2).sum() / _WEIGHT_VARIANCE + (misses**2).sum() / _MISS_VARIANCE
+        by_kind = by_cell * free + kinds / _KIND_VARIANCE
+        strain = (moved**2).sum() / _WEIGHT_VARIANCE + (kinds**2).sum() / _KIND_VARIANCE
         misfit = strain / 2 - np.log(likelihood).sum() - (made_up * np.log(table)).sum()
-        return misfit, np.r_[by_weight.ravel(), by_miss, (by_cell * wrong).sum()]
+        return misfit, np.r_[by_weight.ravel(), by_kind.ravel(), by_cell.sum()]
 
-    first = np.r_[start.ravel(), np.zeros(classes), -2.5]
-    # A slip is never likelier than the right label.
+    first = np.r_[start.ravel(), np.zeros(wrong.size), -2.5]
+    # At the common rate, a mistake is never likelier than the right label.
     bounds = [(-50, 50)] * (len(first) - 1) + [(-20, 0)]
     *_, joint = infer(minimize(loss, first, jac=True, bounds=bounds).x)
     places = joint / joint.sum(axis=1, keepdims=True)
