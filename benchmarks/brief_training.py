@@ -1,6 +1,7 @@
 """What the `denoise` and `pretrain` benchmarks share: the corpus, and a network of a minute."""
 
 import statistics
+from functools import cache
 
 import safetensors.torch
 import torch
@@ -11,12 +12,13 @@ from cxr_triage.learning.devices import choose_device, place
 from cxr_triage.learning.encoder import Encoder
 from cxr_triage.learning.optimise import optimise
 from cxr_triage.learning.phases import LEARNING_RATE
-from cxr_triage.learning.pretraining.simsiam import crop
-from cxr_triage.learning.recipe import Recipe
+from cxr_triage.learning.pretraining.simsiam import VIEW_SIZE, crop
 from cxr_triage.triage import CLASSES
 from tests.real import CORPUS
 
 SEEDS = (0, 1, 2)
+# Not the recipe's, so that two dozen networks train on one core in minutes.
+BACKBONE = "mobilenetv3_small_100.lamb_in1k"
 STEPS, BATCH = 150, 32
 
 
@@ -26,22 +28,34 @@ def read_rows(*splits):
     return [r for r in rows if r.split in splits and r.label in CLASSES and r.source != "nih"]
 
 
+@cache
+def load_imagenet():
+    return place(Encoder(BACKBONE, pretrained=True), choose_device())
+
+
 class Classifier(Encoder):
     def __init__(self):
-        super().__init__(Recipe.backbone, pretrained=True)
+        super().__init__(BACKBONE, pretrained=False)
         self.head = torch.nn.Linear(self.channels, len(CLASSES))
 
     def forward(self, pixels):
         return self.head(self.encode(pixels)[1].mean((2, 3)))
 
+    @torch.inference_mode()
+    def classify(self, frames):
+        """By the middle of each frame, at the size of training's crops: whole, it does worse."""
+        edge = frames.shape[1] // 8
+        middles = torch.as_tensor(frames).to(self.head.weight)[:, None, edge:-edge, edge:-edge]
+        views = functional.interpolate(middles / 255, VIEW_SIZE, mode="bilinear")
+        return torch.cat([self(batch) for batch in views.split(BATCH)]).argmax(dim=1).cpu().numpy()
+
 
 def fine_tune(frames, classes, seed, file, start=None):
     """The whole network, by cross-entropy on SimSiam's crops. A run that `file` holds is reused."""
+    start, device = start or load_imagenet(), choose_device()
     torch.manual_seed(seed)
-    device = choose_device()
     network = place(Classifier(), device)
-    if start:
-        network.backbone.load_state_dict(start.backbone.state_dict())
+    network.backbone.load_state_dict(start.backbone.state_dict())
     frames, classes = torch.as_tensor(frames).to(device), torch.as_tensor(classes).to(device)
 
     def loss():

@@ -1,6 +1,6 @@
 """Flip labels of ../shared/data, find them beside cleanlab, and retrain without them.
 
-    python -m benchmarks.denoise WORK [--networks 20 40]
+    python -m benchmarks.denoise WORK
 
 A flipped label becomes one of the two others, at random. WORK keeps features and networks, so the
 same command resumes.
@@ -10,7 +10,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import torch
 from cleanlab.filter import find_label_issues
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss
@@ -25,10 +24,10 @@ from cxr_triage.triage import CLASSES, load_bundle
 from cxr_triage.triage.preprocessing import frame_picture
 
 PERCENTS = (20, 40)
-STRENGTHS = (0.3, 1, 3, 10, 30)
+PENALTIES = (3, 1, 0.3, 0.1, 0.03)
 ONE_WAY = {
     f"20% of {true} called {given}": (CLASSES.index(true), CLASSES.index(given))
-    for true, given in (("pneumonia", "normal"), ("normal", "pneumonia"))
+    for true, given in (("pneumonia", "normal"), ("normal", "pneumonia"), ("pneumonia", "covid19"))
 }
 
 
@@ -63,7 +62,7 @@ def by_cleanlab(points, labels, patients, seed):
     """On the same features and folds, with the logistic head that fits the labels best."""
     folds = GroupKFold(suspects.FOLDS, shuffle=True, random_state=seed)
     options = {"groups": patients, "cv": folds, "method": "predict_proba"}
-    heads = (LogisticRegression(C=strength, max_iter=300) for strength in STRENGTHS[:-1])
+    heads = (LogisticRegression(alpha=penalty, max_iter=300) for penalty in PENALTIES[:-1])
     chances = (cross_val_predict(h, points.astype(np.float32), labels, **options) for h in heads)
     return find_label_issues(labels, min(chances, key=lambda c: log_loss(labels, c)), n_jobs=1)
 
@@ -96,14 +95,15 @@ def find_flips(name, chests, rows, work):
                 if not file.exists():
                     np.save(file, find(chests.points[rows], labels, chests.patients[rows], seed))
                 found.append(np.load(file))
-            runs[how, seed] = labels, dict(zip(FINDERS, found, strict=True))
+            by_finder = dict(zip(FINDERS, found, strict=True))
+            runs[how, seed] = labels, by_finder | {"truth": labels != classes}
             figures.append([f1_score(labels != classes, f) if how else f.mean() for f in found])
         what = f"{how}: F1" if how in ONE_WAY else f"{how}%: F1" if how else "none: % removed"
         print_row(name, what, *map(spread, np.transpose(figures)))
     return runs
 
 
-def print_regained(name, runs, retrain, percents):
+def print_regained(name, runs, retrain, finder="`denoise`"):
     """`retrain` takes labels, the rows to keep, a seed and a name, and gives `test` accuracy."""
 
     def over_seeds(how, finder=None):
@@ -115,8 +115,8 @@ def print_regained(name, runs, retrain, percents):
         ]
 
     clean = over_seeds(0)
-    for percent in percents:
-        flipped, denoised = over_seeds(percent), over_seeds(percent, "`denoise`")
+    for percent in PERCENTS:
+        flipped, denoised = over_seeds(percent), over_seeds(percent, finder)
         regained = (np.mean(denoised) - np.mean(flipped)) / (np.mean(clean) - np.mean(flipped))
         print_row(name, f"{percent}%", *map(spread, (clean, flipped, denoised)), f"{regained:.0%}")
 
@@ -124,31 +124,23 @@ def print_regained(name, runs, retrain, percents):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument(
-        "--networks", type=int, nargs="*", choices=PERCENTS, default=PERCENTS, help="% flipped"
-    )
-    options = parser.parse_args()
-    work, bundle = options.work, load_bundle()
+    work, bundle = parser.parse_args().work, load_bundle()
     work.mkdir(parents=True, exist_ok=True)
 
     print_headings("features", "flipped", *FINDERS)
     chests = Chests(("train", "val", "test"), describe_by_imagenet, work / "imagenet.npy")
     train, val, test = (chests.splits == split for split in ("train", "val", "test"))
     runs = find_flips("ImageNet", chests, train, work)
-    # The shipped network trained on the true labels of `train`, but on neither of these splits.
-    file = work / f"{bundle.id}.npy"
-    site = Chests(("val", "calibration"), lambda frames: describe_by_bundle(frames, bundle), file)
-    find_flips(f"bundle {bundle.id}", site, slice(None), work)
 
     points, truth = chests.points.astype(np.float32), chests.classes
 
-    def fit_head(labels, kept, strengths):
-        heads = (LogisticRegression(C=strength, max_iter=300) for strength in strengths)
+    def fit_head(labels, kept, penalties):
+        heads = (LogisticRegression(alpha=penalty, max_iter=300) for penalty in penalties)
         fitted = (head.fit(points[train][kept], labels[kept]) for head in heads)
         return max(fitted, key=lambda head: head.score(points[val], truth[val]))
 
-    def retrain_head(strengths):
-        return lambda labels, kept, *_: fit_head(labels, kept, strengths).score(
+    def retrain_head(penalties):
+        return lambda labels, kept, *_: fit_head(labels, kept, penalties).score(
             points[test], truth[test]
         )
 
@@ -156,17 +148,33 @@ def main():
         file = work / f"{tag}-{seed}.safetensors"
         if not (result := file.with_suffix(".npy")).exists():
             network = fine_tune(chests.frames[train][kept], labels[kept], seed, file)
-            features, _ = network.describe(list(chests.frames[test]))
-            np.save(result, network.head.cpu()(torch.from_numpy(features)).argmax(dim=1).numpy())
+            np.save(result, network.classify(chests.frames[test]))
         return np.mean(np.load(result) == truth[test])
 
     print()
     print_headings("retrained", "flipped", "true labels", "flipped labels", "denoised", "regained")
-    fixed = fit_head(truth[train], slice(None), STRENGTHS).C
-    print_regained("linear head, one penalty throughout", runs, retrain_head([fixed]), PERCENTS)
-    print_regained("linear head, penalty chosen anew", runs, retrain_head(STRENGTHS), PERCENTS)
-    if options.networks:
-        print_regained("whole network", runs, retrain_network, options.networks)
+    fixed = fit_head(truth[train], slice(None), PENALTIES).alpha
+    print_regained("linear head, one penalty throughout", runs, retrain_head([fixed]))
+    print_regained("linear head, penalty chosen anew", runs, retrain_head(PENALTIES))
+    print_regained("the same, by cleanlab", runs, retrain_head(PENALTIES), "cleanlab")
+    print_regained("the same, every flip known", runs, retrain_head(PENALTIES), "truth")
+    print_regained("whole network", runs, retrain_network)
+
+    print()
+    print_headings("right labels removed at 40%", *CLASSES)
+    for finder in FINDERS:
+        shares = [
+            [found[finder][(labels == c) & (truth[train] == c)].mean() for c in range(len(CLASSES))]
+            for labels, found in (runs[40, seed] for seed in SEEDS)
+        ]
+        print_row(finder, *map(spread, np.transpose(shares)))
+
+    print()
+    print_headings("features", "flipped", *FINDERS)
+    # The shipped network trained on the true labels of `train`, but on neither of these splits.
+    file = work / f"{bundle.id}.npy"
+    site = Chests(("val", "calibration"), lambda frames: describe_by_bundle(frames, bundle), file)
+    find_flips(f"bundle {bundle.id}", site, slice(None), work)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Referral and Grad-CAM++ maps of untrained, supervised and SimSiam networks, on ../shared/data.
 
-    python -m benchmarks.pretrain WORK [--simsiam-seeds 3]
+    python -m benchmarks.pretrain WORK
 
 WORK keeps each network and its figures, so the same command resumes. It also gets maps.png.
 """
@@ -15,27 +15,33 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from benchmarks.brief_training import SEEDS, fine_tune, read_rows, spread
+from benchmarks.brief_training import BACKBONE, SEEDS, fine_tune, load_imagenet, read_rows, spread
 from benchmarks.tables import print_headings, print_row
 from cxr_triage.evaluation.manifest import read_manifest
 from cxr_triage.evaluation.metrics import REFERRAL_PERCENTS
 from cxr_triage.learning.devices import choose_device, place
-from cxr_triage.learning.encoder import Encoder
 from cxr_triage.learning.pretraining.collapse import measure_variety
 from cxr_triage.learning.pretraining.probe import SCORES, fit_probe
 from cxr_triage.learning.pretraining.run import read_pictures
 from cxr_triage.learning.pretraining.simsiam import SimSiam, train_simsiam
-from cxr_triage.learning.recipe import SIMSIAM_STEPS, Recipe
+from cxr_triage.learning.recipe import Recipe
 from cxr_triage.triage.preprocessing import crop_to_extent, frame_picture, stretch
 from cxr_triage.triage.saliency import grad_cam_plus_plus, render_heat_map, render_overlay
 from tests.real import CORPUS
 
 WHOLE = (0, 0, 1, 1)
+STEPS = 250
 
 
 @cache
 def read_chests():
     return read_pictures([], read_rows("train", "val", "test"), seed=0)[1]
+
+
+@cache
+def read_pool():
+    pool, *_ = read_pictures([], read_manifest(CORPUS / "manifest.csv"), seed=0)
+    return torch.from_numpy(np.stack(pool))[:, None]
 
 
 @cache
@@ -50,13 +56,13 @@ def read_lungs():
 
 def pretrain(seed, work):
     """As `cxr-triage pretrain --labels manifest.csv` does, on all of `train`."""
+    start = load_imagenet().backbone.state_dict()
     torch.manual_seed(seed)
     device, file = choose_device(), work / f"simsiam-{seed}.safetensors"
-    network = place(SimSiam(Recipe.backbone, pretrained=True), device)
+    network = place(SimSiam(BACKBONE, pretrained=False), device)
+    network.backbone.load_state_dict(start)
     if not file.exists():
-        pool, *_ = read_pictures([], read_manifest(CORPUS / "manifest.csv"), seed)
-        frames = torch.from_numpy(np.stack(pool))[:, None].to(device)
-        train_simsiam(network, frames, SIMSIAM_STEPS, Recipe.batch_size, seed, file)
+        train_simsiam(network, read_pool().to(device), STEPS, Recipe.batch_size, seed, file)
     network.load_state_dict(safetensors.torch.load_file(file))
     return network
 
@@ -70,6 +76,7 @@ def supervise(seed, file, start=None):
 def measure(encoder, seed, picture):
     chests = read_chests()
     features, _ = encoder.describe(chests.frames)
+    np.save(picture.with_suffix(".npy"), features)
     probe = fit_probe(features, chests.classes, chests.splits, seed)
 
     def explain(frame):
@@ -115,12 +122,10 @@ def print_tables(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument("--simsiam-seeds", type=int, choices=(1, 2, 3), default=len(SEEDS))
-    options = parser.parse_args()
-    work, runs = options.work, options.simsiam_seeds
+    work = parser.parse_args().work
     work.mkdir(parents=True, exist_ok=True)
     makers = {
-        "untrained": lambda _: place(Encoder(Recipe.backbone, pretrained=True), choose_device()),
+        "untrained": lambda _: load_imagenet(),
         "SimSiam": lambda seed: pretrain(seed, work),
         "supervised": lambda seed: supervise(seed, work / f"clean-{seed}.safetensors"),
         "SimSiam, fine-tuned": lambda seed: supervise(
@@ -129,7 +134,7 @@ def main():
     }
     results = {name: [] for name in makers}
     for name, make in makers.items():
-        for seed in SEEDS[: {"untrained": 1, "supervised": len(SEEDS)}.get(name, runs)]:
+        for seed in SEEDS[:1] if name == "untrained" else SEEDS:
             file = work / f"{name}-{seed}.json"
             if not file.exists():
                 file.write_text(json.dumps(measure(make(seed), seed, file.with_suffix(".png"))))

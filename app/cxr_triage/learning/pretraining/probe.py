@@ -66,7 +66,7 @@ def fit_probe(
     mean, scale = features[train].mean(axis=0), features[train].std(axis=0) + np.float32(1e-3)
     standard = (features - mean) / scale
     heads = (
-        LogisticRegression(C=1 / penalty, max_iter=500).fit(standard[train], classes[train])
+        LogisticRegression(alpha=penalty, max_iter=500).fit(standard[train], classes[train])
         for penalty in PENALTIES
     )
     head = min(heads, key=lambda each: log_loss(classes[val], each.predict_proba(standard[val])))
