@@ -42,10 +42,13 @@ TUNING = re.compile(r"MALLOC_.*|.*_NUM_THREADS")
 
 
 def describe_machine():
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", facts)
+    vectors = "with" if "avx512f" in facts else "without"  # The network's speed turns on it.
     return (
         f"{time.strftime('%Y-%m-%d')}: {len(os.sched_getaffinity(0))} cores of "
-        f"{model[1] if model else platform.machine()}, Python {platform.python_version()}"
+        f"{model[1] if model else platform.machine()} {vectors} AVX-512, "
+        f"Python {platform.python_version()}"
     )
 
 
