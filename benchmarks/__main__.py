@@ -32,7 +32,7 @@ USUAL = (
     "memory",
     "training",
 )
-SLOW = ("scaling",)
+SLOW = ("scaling", "pages")
 # A usual row that hangs is interrupted, so that an unattended run still reaches the others.
 MAX_ROW_SECONDS = 600
 # PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.

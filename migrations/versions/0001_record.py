@@ -86,6 +86,11 @@ def upgrade() -> None:
     op.create_index("ix_cases_label_received_at_id", "cases", ["label", "received_at", "id"])
     op.create_index("ix_cases_patient_id_received_at", "cases", ["patient_id", "received_at"])
     op.create_index("ix_cases_picture_sha256", "cases", ["picture_sha256"])
+    op.create_index(
+        "ix_cases_priority_door_label_received_at_id",
+        "cases",
+        ["priority", "door", "label", "received_at", "id"],
+    )
     op.create_index("ix_cases_priority_received_at_id", "cases", ["priority", "received_at", "id"])
     op.create_index("ix_cases_received_at_id", "cases", ["received_at", "id"])
     op.create_index("ix_cases_sop_instance_uid", "cases", ["sop_instance_uid"])

@@ -50,6 +50,7 @@ def upgrade() -> None:
         ["review_id"],
         ["state", "id"],
         ["destination", "state", "due_at"],
+        ["destination", "state", "id"],
     ):
         op.create_index(f"ix_deliveries_{'_'.join(columns)}", "deliveries", columns)
     op.create_table(

@@ -12,6 +12,7 @@ from cxr_triage.accounts import trail
 from cxr_triage.accounts.tables import AuditEvent
 from tests.accounts.support import join, read_trail
 from tests.radiographs import chest, dicom_bytes
+from tests.steps import counting_steps
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 
@@ -126,10 +127,7 @@ def test_no_search_costs_more_as_the_trail_grows(app):
             for n in range(20_000)
         ),
     )
-    with app.state.database.reading() as session:
-        steps = []
-        driver = session.connection().connection.driver_connection
-        driver.set_progress_handler(lambda: steps.append(1), 100)
+    with app.state.database.reading() as session, counting_steps(session) as steps:
         for chosen in (c for size in range(6) for c in combinations(filters.items(), size)):
             for after in (None, 5_000):
                 steps.clear()
@@ -138,4 +136,3 @@ def test_no_search_costs_more_as_the_trail_grows(app):
         steps.clear()
         trail.list_values(session, AuditEvent.actor)
         assert len(steps) < 30
-        driver.set_progress_handler(None, 0)

@@ -140,7 +140,7 @@ def test_no_query_of_the_api_scans_a_table(client, record):
     with record.database.engine.connect() as connection:
         for statement, values in statements:
             plan = str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values).all())
-            assert "SCAN" not in plan.replace("SCAN cases USING INDEX", ""), statement
+            assert "SCAN" not in plan.replace("SCAN cases USING COVERING INDEX", ""), statement
             assert not ("LIMIT" in statement and "TEMP B-TREE" in plan), statement
 
 

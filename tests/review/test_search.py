@@ -13,6 +13,7 @@ from cxr_triage.review.days import read_day
 from cxr_triage.review.schemas import Search
 from tests.doubles import NOT_A_CHEST
 from tests.radiographs import png_bytes
+from tests.steps import counting_steps
 
 
 @pytest.mark.every_database
@@ -94,14 +95,11 @@ def test_a_filter_costs_the_same_however_many_cases_share_its_term(record, monke
             session.scalar(select(Case).order_by(order))
             for order in (Case.received_at, Case.received_at.desc())
         )
-        driver, steps = session.connection().connection.driver_connection, []
-        driver.set_progress_handler(lambda: steps.append(1), 100)
         for case in (oldest, newest):
-            steps.clear()
             wanted = Search(scope="all", accession=case.accession_number, sender="ris")
-            assert search.find_cases(session, wanted, False) == ([case.id], None)
+            with counting_steps(session) as steps:
+                assert search.find_cases(session, wanted, False) == ([case.id], None)
             assert len(steps) < 5
-        driver.set_progress_handler(None, 0)
 
 
 @pytest.mark.every_database

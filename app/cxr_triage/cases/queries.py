@@ -2,13 +2,17 @@
 
 import uuid
 from datetime import UTC, datetime, timedelta
+from itertools import product
+from typing import Any, get_args
 
 from sqlalchemy import Select, select, tuple_
 from sqlalchemy.orm import Session, undefer
 
-from cxr_triage.cases.schemas import CaseQuery
+from cxr_triage.cases.intake import Door
+from cxr_triage.cases.schemas import CaseQuery, Priority
 from cxr_triage.cases.tables import Case
 from cxr_triage.errors import CxrTriageError
+from cxr_triage.triage import CLASSES
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -26,25 +30,47 @@ def get_case(session: Session, case_id: str) -> Case:
 
 def list_cases(session: Session, query: CaseQuery) -> tuple[list[Case], str | None]:
     """One page, newest first, and the cursor of the next."""
-    cases = list(session.scalars(select_cases(query).limit(query.limit + 1)))
-    page = cases[: query.limit]
-    return page, _write_cursor(page[-1]) if len(cases) > len(page) else None
+    runs = (session.execute(_select_newest(query, kind)) for kind in _list_kinds(query))
+    newest = sorted((tuple(row) for run in runs for row in run), reverse=True)
+    ids = [case_id for _, case_id in newest[: query.limit]]
+    cases = session.scalars(select(Case).where(Case.id.in_(ids))) if ids else ()
+    page = sorted(cases, key=lambda case: (case.received_at, case.id), reverse=True)
+    return page, _write_cursor(*newest[query.limit - 1]) if len(newest) > query.limit else None
 
 
-def select_cases(query: CaseQuery) -> Select[Case]:
-    equal = query.model_dump(include={"decision", "label", "priority", "door"}, exclude_none=True)
-    statement = select(Case).filter_by(**equal).order_by(Case.received_at.desc(), Case.id.desc())
+def _list_kinds(query: CaseQuery) -> list[dict[str, Any]]:
+    """Filters that together hold every match, and that each fill one run of an index."""
+    asked = query.model_dump(include={"decision", "label", "priority", "door"}, exclude_none=True)
+    if len(asked) < 2:
+        return [asked]
+    kinds = product(get_args(Priority), get_args(Door), (*CLASSES, None))
+    return [
+        {"priority": priority, "door": door, "label": label}
+        for priority, door, label in kinds
+        if query.priority in (None, priority)
+        and query.door in (None, door)
+        and query.label in (None, label)
+        and query.decision in (None, "predict" if label else "refer")
+    ]
+
+
+def _select_newest(query: CaseQuery, kind: dict[str, Any]) -> Select[datetime, str]:
+    statement = select(Case.received_at, Case.id).filter_by(**kind).limit(query.limit + 1)
+    if "label" in kind:  # PostgreSQL does not see that a column that IS NULL is constant.
+        statement = statement.order_by(Case.label.desc())
     if query.since:
         statement = statement.where(Case.received_at >= query.since)
-    if query.until:
+    # Of two upper bounds, SQLite seeks by only one.
+    cursor = _read_cursor(query.cursor) if query.cursor else None
+    if cursor and not (query.until and query.until <= cursor[0]):
+        statement = statement.where(tuple_(Case.received_at, Case.id) < cursor)
+    elif query.until:
         statement = statement.where(Case.received_at < query.until)
-    if query.cursor:
-        statement = statement.where(tuple_(Case.received_at, Case.id) < _read_cursor(query.cursor))
-    return statement
+    return statement.order_by(Case.received_at.desc(), Case.id.desc())
 
 
-def _write_cursor(case: Case) -> str:
-    return f"{(case.received_at - _EPOCH) // _MICROSECOND}_{case.id}"
+def _write_cursor(received_at: datetime, case_id: str) -> str:
+    return f"{(received_at - _EPOCH) // _MICROSECOND}_{case_id}"
 
 
 def _read_cursor(cursor: str) -> tuple[datetime, str]:

@@ -47,6 +47,7 @@ class Case(Base):
         Index(None, "label", "received_at", "id"),
         Index(None, "priority", "received_at", "id"),
         Index(None, "door", "received_at", "id"),
+        Index(None, "priority", "door", "label", "received_at", "id"),
         Index(None, "patient_id", "received_at"),
     )
 

@@ -1,8 +1,9 @@
 """What an admin sees of the deliveries, and does about those that are stuck."""
 
 from collections.abc import Sequence
+from typing import get_args
 
-from sqlalchemy import func, select, update
+from sqlalchemy import SQLColumnExpression, func, select, update
 from sqlalchemy.orm import Session
 
 from cxr_triage.accounts.audit import audit
@@ -14,7 +15,7 @@ from cxr_triage.pacs.outbound.destinations import Destination
 from cxr_triage.pacs.outbound.rules import WAIVABLE, apply_rules, find_earlier
 from cxr_triage.pacs.outbound.schemas import DeliveryQuery, DestinationView, OutageView
 from cxr_triage.pacs.outbound.sending import get_outlet, lock_delivery, schedule
-from cxr_triage.pacs.outbound.tables import Delivery, Outlet
+from cxr_triage.pacs.outbound.tables import Delivery, Outlet, State
 
 OPEN_STATES = ("waiting", "failed", "held")
 
@@ -22,14 +23,19 @@ OPEN_STATES = ("waiting", "failed", "held")
 def list_deliveries(session: Session, query: DeliveryQuery) -> tuple[list[Delivery], int | None]:
     """One page, newest first, and the cursor of the next."""
     statement = select(Delivery).order_by(Delivery.id.desc()).limit(query.limit + 1)
-    if query.destination:
-        # Concatenation keeps the planner on an index that is in the order of the list.
-        statement = statement.where(Delivery.destination + "" == query.destination)
+    destination: SQLColumnExpression[str] = Delivery.destination
+    state: SQLColumnExpression[str] = Delivery.state
     if query.case_id:
         statement = statement.filter_by(case_id=str(query.case_id))
+        # Concatenation keeps the planner on the index of the case, which has few.
+        destination, state = destination + "", state + ""
+    if query.destination:
+        statement = statement.where(destination == query.destination)
     if query.cursor:
         statement = statement.where(Delivery.id < query.cursor)
-    parts = [statement.filter_by(state=state) for state in set(query.state)] or [statement]
+    # A state at a time, so that each part is one run of an index.
+    states = query.state or (get_args(State) if query.destination else ())
+    parts = [statement.where(state == one) for one in set(states)] or [statement]
     found = sorted((row for part in parts for row in session.scalars(part)), key=lambda r: -r.id)
     page = found[: query.limit]
     return page, page[-1].id if len(found) > len(page) else None

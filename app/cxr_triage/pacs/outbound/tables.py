@@ -20,6 +20,7 @@ class Delivery(Base):
     __table_args__ = (
         Index(None, "state", "id"),
         Index(None, "destination", "state", "due_at"),
+        Index(None, "destination", "state", "id"),
         {"sqlite_autoincrement": True},
     )
 
