@@ -29,10 +29,9 @@ USUAL = (
     "footprint",
     "floor",
     "region",
-    "memory",
     "training",
 )
-SLOW = ("scaling", "pages")
+SLOW = ("memory", "pages", "scaling")
 # A usual row that hangs is interrupted, so that an unattended run still reaches the others.
 MAX_ROW_SECONDS = 600
 # PyTorch's threads spin for each other, so a busy machine can slow the peer a hundredfold.

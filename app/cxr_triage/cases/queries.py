@@ -31,7 +31,7 @@ def get_case(session: Session, case_id: str) -> Case:
 def list_cases(session: Session, query: CaseQuery) -> tuple[list[Case], str | None]:
     """One page, newest first, and the cursor of the next."""
     runs = (session.execute(_select_newest(query, kind)) for kind in _list_kinds(query))
-    newest = sorted((tuple(row) for run in runs for row in run), reverse=True)
+    newest = sorted(((at, case_id) for run in runs for at, case_id in run), reverse=True)
     ids = [case_id for _, case_id in newest[: query.limit]]
     cases = session.scalars(select(Case).where(Case.id.in_(ids))) if ids else ()
     page = sorted(cases, key=lambda case: (case.received_at, case.id), reverse=True)
