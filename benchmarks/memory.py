@@ -1,6 +1,6 @@
 """The server's resident memory over many distinct full-size DICOM cases.
 
-    python -m benchmarks.memory [--cases 640] [--side 3000] [--clients 32 ...]
+    python -m benchmarks.memory [--cases 2000] [--side 3000] [--clients 32 ...]
 
 Half are sent raw and half as forms. Stored originals are deleted as it goes, to spare the disk.
 """
@@ -42,7 +42,7 @@ def measure(chests, cases, clients):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", type=int, default=640)
+    parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--side", type=int, default=3000, help="in pixels, of 16 bits")
     parser.add_argument("--clients", type=int, nargs="+", default=[32])
     options = parser.parse_args()
