@@ -53,6 +53,16 @@ def test_without_verdicts_or_without_disease_it_says_what_is_lacking():
         assert "at least 299 patients that are diseased" in say(pairs)
 
 
+def test_unread_cases_alone_give_no_figure():
+    differences = weigh(cases(50, CLEARED, CLEARED) + cases(50, FLAGGED, NAMED), MARGINS)
+    assert {(one.serving, one.candidate) for one in differences.values()} == {(None, None)}
+
+
+def test_each_measure_is_named_apart():
+    pairs = agreeing(500) + cases(200, NAMED, Result(True, "pneumonia"), "covid19")
+    assert say(pairs).endswith("worse in wrong among predicted and in accuracy of the leaning.")
+
+
 def test_higher_accuracy_does_not_buy_dangerous_errors():
     gains = cases(200, FLAGGED, CLEARED, "normal")
     differences = weigh(agreeing(500) + gains + cases(12, FLAGGED, CLEARED, "covid19"), MARGINS)

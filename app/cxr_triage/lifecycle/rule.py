@@ -167,11 +167,12 @@ class _Test:
 
     def conclude(self, margin: float, reviewed: int) -> Difference:
         serving, candidate = (
-            float(100 * share) if total else None
+            # With no verdict at all, a figure would only repeat the assumption about unread cases.
+            float(100 * share) if total and reviewed else None
             for share, total in zip(self.shares, self.totals, strict=True)
         )
         difference = partial(Difference, serving=serving, candidate=candidate, margin=margin)
-        if not reviewed or candidate is None:
+        if candidate is None:
             return difference(at_worst=None, finding="undecided")
         harm = self.sign * (candidate - (serving or 0))
         # Any of the measures may show a gain or a loss, so those share the risk of a false one.

@@ -60,7 +60,7 @@ def conclude(comparison: Comparison) -> str:
         return {name: d for name, d in comparison.differences.items() if d.finding == finding}
 
     def titles(names: dict[str, Difference]) -> str:
-        return ", ".join(MEASURES[name].title.lower() for name in names)
+        return " and in ".join(MEASURES[name].title.lower() for name in names)
 
     if comparison.finding == "no_worse":
         return "The candidate is no worse on any measure."
