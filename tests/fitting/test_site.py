@@ -36,7 +36,8 @@ def test_a_small_site_is_told_what_it_needs_and_can_ask_for_a_rate(tmp_path):
     assert refused.returncode == 1 and "at least 99 diseased chests" in refused.stderr
     assert not (tmp_path / "fitted").exists()
 
-    subprocess.run([*command, "--referral-rate", "0.25"], check=True)
+    report = subprocess.check_output([*command, "--referral-rate", "0.25"], text=True)
+    assert "this bundle predicts pneumonia" in report and "--withhold covid19" not in report
     fitted = load_bundle(tmp_path / "fitted")
     assert fitted.provenance.parent_id == load_bundle().id != fitted.id
     predict = [*COMMAND, "predict", file, "--json", "--bundle", fitted.folder]
