@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 Manifests = Annotated[
     list[Path],
-    typer.Argument(metavar="MANIFEST...", help="CSV, spreadsheet, or a folder of class folders."),
+    typer.Argument(metavar="MANIFEST", help="CSV, spreadsheet, or a folder of class folders."),
 ]
 Out = Annotated[Path, typer.Option(help="The new bundle's folder.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seeds every random choice.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 ReferralRate = Annotated[
     float | None,
     typer.Option(min=0, max=1, help="Refer this share of chests, in place of the default bounds."),

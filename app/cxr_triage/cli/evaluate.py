@@ -14,7 +14,7 @@ def evaluate(
     manifests: Annotated[
         list[Path],
         typer.Argument(
-            metavar="MANIFEST...", help="A CSV, a spreadsheet, or a folder of class folders."
+            metavar="MANIFEST", help="A CSV, a spreadsheet, or a folder of class folders."
         ),
     ],
     bundle: Annotated[

@@ -20,7 +20,7 @@ app = typer.Typer()
 
 @app.command()
 def predict(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Files or folders.")],
     as_json: Annotated[bool, typer.Option("--json", help="One JSON line a file.")] = False,
     overlays: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each Grad-CAM++ overlay here.")

@@ -15,7 +15,7 @@ def restore(
     folder: Annotated[Path, typer.Argument(help="What `cxr-triage backup` wrote.")],
     check: Annotated[bool, typer.Option("--check", help="Only verify the backup.")] = False,
     mend: Annotated[
-        bool, typer.Option("--mend", help="Only put back originals that the record has lost.")
+        bool, typer.Option("--mend", help="Only put back lost originals and bundles.")
     ] = False,
 ) -> None:
     """Verify a backup, and restore it into a new data folder or an empty database."""

@@ -24,7 +24,7 @@ COUNTS = ("judged", "skipped", "failed", "cancelled")
 @app.command()
 def submit(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", exists=True, help="Files, folders or zips.")
+        list[Path], typer.Argument(metavar="PATH", exists=True, help="Files, folders or zips.")
     ],
     key: Annotated[str, typer.Option(envvar="CXR_TRIAGE_API_KEY", help="From `keys create`.")],
     url: Annotated[
