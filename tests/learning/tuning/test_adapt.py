@@ -6,6 +6,7 @@ import torch
 from typer.testing import CliRunner
 
 from cxr_triage.cli import build_cli
+from cxr_triage.learning.tuning import tuner
 from cxr_triage.learning.tuning.head import read_patches
 from cxr_triage.learning.tuning.self_training import Beliefs, sample_beliefs, weigh_surest
 from cxr_triage.learning.tuning.tuner import Tuner
@@ -35,7 +36,10 @@ def cloud(picture):
     return np.maximum(picture, 190 * np.exp(-((y - 120) ** 2 + (x - 70) ** 2) / 3000)).astype("u1")
 
 
-def test_labels_teach_the_served_network_and_its_gates_stay(adapt, parent, drawn, tmp_path):
+def test_labels_teach_the_served_network_and_its_gates_stay(
+    adapt, parent, drawn, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tuner, "LEAST_STEPS", 100)
     site = {"normal": drawn[:9], "covid19": [cloud(picture) for picture in drawn[9:18]]}
     write_site(tmp_path / "site", site)
     (tmp_path / "site/normal/broken.png").write_bytes(b"no picture")

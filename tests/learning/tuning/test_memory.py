@@ -10,9 +10,10 @@ from cxr_triage.learning.corpus import Example
 from cxr_triage.learning.tuning.constraint import TOLERANCE, measure_slips
 from cxr_triage.learning.tuning.memory import memorise
 from cxr_triage.learning.tuning.report import count_errors
-from cxr_triage.learning.tuning.retrain import RETRAINING
+from cxr_triage.learning.tuning.retrain import MOST_FORGOTTEN, RETRAINING, measure_forgetting
 from cxr_triage.learning.tuning.site import recall_change
 from cxr_triage.learning.tuning.tuner import Lessons, Objective
+from cxr_triage.triage.network import COVID19
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,23 @@ def test_rehearsal_keeps_what_plain_tuning_forgets(opened, misleading):
         return after - before
 
     assert forgotten(replace(RETRAINING, rehearsal=64)) < 1.5 < forgotten(Objective())
+
+
+def test_a_shorter_reach_forgets_less(opened, misleading):
+    tuned = opened.tune(misleading, Objective(), seed=0)
+    heads = (opened.settle(tuned, Objective(reach=reach)) for reach in (1, 0.5, 0))
+    far, near, home = (measure_forgetting(opened, recall_change(opened, h, "val")) for h in heads)
+    assert far > near > MOST_FORGOTTEN > home
+
+
+def test_a_gain_in_one_class_hides_no_loss_in_another(opened):
+    head = copy.deepcopy(opened.start)
+    with torch.no_grad():
+        head.stage_bias[COVID19] += 0.5
+    change = recall_change(opened, head, "val")
+    before, after = count_errors(opened, change).plain
+    assert after <= before
+    assert measure_forgetting(opened, change) > MOST_FORGOTTEN
 
 
 def test_a_rebased_memory_holds_the_new_answers(opened):

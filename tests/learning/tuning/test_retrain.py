@@ -51,6 +51,8 @@ def test_verdicts_become_a_proven_candidate(pictures, parent, record, tmp_path, 
     for measure in MEASURES:
         monkeypatch.setenv(f"CXR_TRIAGE_MARGIN_{measure.upper()}", "99.9")
     monkeypatch.setattr(safety, "FEWEST_RIVALS", 0)
+    # Verdicts that always contradict the model cannot be learnt without forgetting.
+    monkeypatch.setattr(retrain, "MOST_FORGOTTEN", 100)
 
     result = run("--out", tmp_path / "new")
 
@@ -59,6 +61,7 @@ def test_verdicts_become_a_proven_candidate(pictures, parent, record, tmp_path, 
     assert (state.serving_id, state.candidate_id) == (parent.id, bundle.id)
     assert "better in accuracy" in result.output
     assert "Still never predicted: pneumonia" in result.output
+    assert "Of the site's 15 chests, it would predict" in result.output
     assert bundle.read(MEMORY) == parent.read(MEMORY)
     assert [bundle.has_seen(frame_picture(p).pixels) for p in pictures] == [True] * 15 + [
         False
@@ -83,7 +86,6 @@ def test_too_little_proof_changes_nothing_and_says_so(pictures, parent, record):
 
 def test_a_head_that_forgets_is_never_written(pictures, tmp_path, monkeypatch):
     monkeypatch.setattr(retrain, "MOST_FORGOTTEN", -100)
-    monkeypatch.setattr(retrain, "REHEARSALS", (1,))
     assert "remembers" in run("--out", tmp_path / "new").exception.message
     assert not (tmp_path / "new").exists()
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from cxr_triage.errors import CxrTriageError
@@ -20,12 +19,12 @@ from cxr_triage.learning.tuning.site import (
     write_bundle,
 )
 from cxr_triage.learning.tuning.tuner import Objective, Tuner
-from cxr_triage.triage import CLASSES, Bundle
+from cxr_triage.triage import Bundle
 
-CENTROID_GUIDED = Objective(label_share=0.5, balanced=True)
+# A light rehearsal keeps a class that the site lacks, and steadies a fit to so few labels.
+CENTROID_GUIDED = Objective(label_share=0.5, rehearsal=0.1, balanced=True, learning_rate=4e-3)
 SELF_TRAINING = Objective(label_share=0.2, balanced=True, dropout=DROPOUT, confidence_penalty=0.2)
-# A class with fewer labels would be forgotten, so the memory is rehearsed too.
-FEWEST_OF_A_CLASS, LIGHT_REHEARSAL = 5, 0.1
+FEWEST_OF_A_CLASS = 5
 UNCERTAINTY_HEADER = ("path", "likeliest", "aleatoric", "epistemic")
 
 Uncertainty = tuple[Path, str, float, float]
@@ -46,6 +45,7 @@ def adapt_bundle(
     old, new = (sample_beliefs(tuner, one, site.patches, seed) for one in (tuner.start, head))
     lines = [
         *describe_fit(tuner, fit),
+        "Use it at this site alone: chests from elsewhere can lose far more than the memory shows.",
         f"Mean uncertainty here: aleatoric from {old.aleatoric.mean():.3f} to "
         f"{new.aleatoric.mean():.3f}, epistemic from {old.epistemic.mean():.3f} to "
         f"{new.epistemic.mean():.3f}.",
@@ -74,8 +74,7 @@ def choose_method(site: Site) -> tuple[Objective, Learn]:
             f"Adapting needs at least {FEWEST_OF_A_CLASS} normal chests and as many with "
             f"pneumonia or COVID-19, and has {normal} and {diseased}.",
         )
-    lacks_one = min(counts[label] for label in CLASSES) < FEWEST_OF_A_CLASS
-    return replace(CENTROID_GUIDED, rehearsal=LIGHT_REHEARSAL * lacks_one), learn_labels
+    return CENTROID_GUIDED, learn_labels
 
 
 def learn_unlabelled(tuner: Tuner, site: Site, objective: Objective, seed: int) -> Head:

@@ -9,6 +9,8 @@ from cxr_triage.learning.tuning.safety import Change, list_unproven
 from cxr_triage.learning.tuning.site import Fit, LeftOut
 from cxr_triage.learning.tuning.tuner import Tuner
 from cxr_triage.triage import CLASS_NAMES, Bundle
+from cxr_triage.triage.network import Evidence
+from cxr_triage.triage.referral import Thresholds, find_doubts
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ def count_errors(tuner: Tuner, change: Change) -> Errors | None:
     )
 
 
+def find_predicted(tuner: Tuner, evidence: Evidence, thresholds: Thresholds) -> NDArray[np.bool_]:
+    return ~find_doubts(tuner.score(evidence), tuner.parent.density.radii, thresholds).referred
+
+
 def describe_fit(tuner: Tuner, fit: Fit) -> list[str]:
     lines = []
     for whose, change in (("of the site's", fit.site), ("remembered", fit.home)):
@@ -56,6 +62,12 @@ def describe_fit(tuner: Tuner, fit: Fit) -> list[str]:
                     errors.chests, whose, *errors.plain, *errors.balanced
                 )
             )
+    before = find_predicted(tuner, fit.site.before.evidence, tuner.parent.calibration.thresholds)
+    after = find_predicted(tuner, fit.site.after, fit.thresholds)
+    lines.append(
+        f"Of the site's {len(after):,} chests, it would predict {after.sum():,} and refer the "
+        f"rest; the old bundle predicts {before.sum():,}."
+    )
     confidence = fit.thresholds.confidence
     if withheld := [CLASS_NAMES[label] for label, needed in confidence.items() if needed >= 1]:
         lines.append(f"Still never predicted: {', '.join(withheld)}.")

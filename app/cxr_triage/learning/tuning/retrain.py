@@ -10,7 +10,8 @@ from cxr_triage.cases.studies import LABELS_BY_URGENCY
 from cxr_triage.errors import CxrTriageError
 from cxr_triage.evaluation.manifest import Row
 from cxr_triage.learning.tuning.head import Head
-from cxr_triage.learning.tuning.report import Tuned, count_errors, describe_fit
+from cxr_triage.learning.tuning.report import Tuned, describe_fit
+from cxr_triage.learning.tuning.safety import Change
 from cxr_triage.learning.tuning.site import (
     Site,
     cross_fit,
@@ -24,9 +25,9 @@ from cxr_triage.triage import Bundle
 RETRAINING = Objective(label_share=0.5, rehearsal=1, holds_centroid_images=True)
 # A share of the patients, and a number that is enough for any proof.
 HELD_BACK, MOST_HELD_BACK = 0.4, 3000
-# In points of accuracy on the remembered `val` chests.
-MOST_FORGOTTEN = 0.5
-REHEARSALS = (1, 4, 16, 64)
+# In points, on the remembered `val` chests. The real ones lose about twice what the memory shows.
+MOST_FORGOTTEN = 0.25
+REACHES = (1, 0.8, 0.6, 0.4, 0.2, 0.1)
 
 
 def hold_back(cases: Sequence[ReviewedCase]) -> set[str]:
@@ -55,17 +56,30 @@ def retrain_bundle(rows: Sequence[Row], parent: Bundle, out: Path, seed: int) ->
 
 
 def retrain_head(tuner: Tuner, site: Site, seed: int) -> tuple[Head, Objective]:
-    """Rehearses harder until little is forgotten."""
-    for rehearsal in REHEARSALS:
-        objective = replace(RETRAINING, rehearsal=rehearsal)
-        head = tuner.tune(site.teach(), objective, seed)
-        errors = count_errors(tuner, recall_change(tuner, head, "val"))
-        if errors is None or errors.plain[1] - errors.plain[0] <= MOST_FORGOTTEN:
-            break
-    else:
-        raise CxrTriageError(
-            "no_better_model",
-            f"Learning these verdicts would cost more than {MOST_FORGOTTEN} points of accuracy on "
-            "the chests that the model remembers. Look for wrong ones with `cxr-triage denoise`.",
-        )
-    return head, objective
+    """Keeps less of the change until little is forgotten.
+
+    Harder rehearsal would leave the weights free wherever the codebook cannot see them move.
+    """
+    tuned = tuner.tune(site.teach(), RETRAINING, seed)
+    for reach in REACHES:
+        objective = replace(RETRAINING, reach=reach)
+        head = tuner.settle(tuned, objective)
+        if measure_forgetting(tuner, recall_change(tuner, head, "val")) <= MOST_FORGOTTEN:
+            return head, objective
+    raise CxrTriageError(
+        "no_better_model",
+        "These verdicts cannot be learnt without losing accuracy on the chests that the model "
+        "remembers. Look for wrong ones with `cxr-triage denoise --store`.",
+    )
+
+
+def measure_forgetting(tuner: Tuner, change: Change) -> float:
+    """The mean fall in the chance of the right class, in points.
+
+    A rise offsets nothing, since another mix of classes would not share it. And a count of errors
+    is too coarse: half a point of a few hundred chests is one or two.
+    """
+    classes = change.before.class_indices
+    before, after = (tuner.score(e).probabilities for e in (change.before.evidence, change.after))
+    falls = (before - after)[classes >= 0, classes[classes >= 0]].clip(min=0)
+    return float(100 * falls.sum() / max(1, len(falls)))

@@ -21,7 +21,6 @@ from cxr_triage.triage.network import STAGES, Evidence
 from cxr_triage.triage.scores import Scores, score_evidence
 
 SITE_BATCH, MEMORY_BATCH = 24, 128
-LEARNING_RATE = 1e-3
 LEAST_STEPS, EPOCHS = 100, 8
 # Each step reads this share of a chest's patches, in place of augmentation.
 PATCH_SHARE = 0.1
@@ -33,7 +32,7 @@ OTHER = CHEST_LABELS.index("other")
 class Objective:
     """The defaults are plain fine-tuning."""
 
-    # Kollias's eta. The rest pulls each chest's features to its class's centroid.
+    # Kollias's eta. The rest pulls each chest to its class's centroid, and from the others.
     label_share: float = 1
     # Kollias's lambda: the weight of the error on the remembered chests.
     rehearsal: float = 0
@@ -42,6 +41,9 @@ class Objective:
     balanced: bool = False
     dropout: float = 0
     confidence_penalty: float = 0
+    learning_rate: float = 1e-3
+    # The share of the change in weights that is kept.
+    reach: float = 1
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Tuner:
         torch.manual_seed(seed)
         head, odds = copy.deepcopy(self.start), _find_odds(lessons, objective.balanced)
         steps = max(LEAST_STEPS, EPOCHS * int(odds.count_nonzero()) // SITE_BATCH)
-        optimiser = torch.optim.Adam(head.parameters(), LEARNING_RATE, fused=True)
+        optimiser = torch.optim.Adam(head.parameters(), objective.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         places = lessons.patches.shape[1]
         for rows in torch.multinomial(odds, steps * SITE_BATCH, replacement=True).view(steps, -1):
@@ -92,6 +94,14 @@ class Tuner:
             schedule.step()
             if objective.holds_centroid_images:
                 project(head, self.memory, rounds=1)
+        return self.settle(head, objective)
+
+    def settle(self, tuned: Head, objective: Objective) -> Head:
+        """A copy, taken back to the objective's reach and fit to be stored."""
+        head = copy.deepcopy(tuned)
+        with torch.no_grad():
+            for new, old in zip(head.parameters(), self.start.parameters(), strict=True):
+                new.lerp_(old, 1 - objective.reach)
         if objective.holds_centroid_images:
             project(head, self.memory, rounds=LAST_PROJECTIONS)
         if not all(parameter.isfinite().all() for parameter in head.parameters()):
@@ -127,9 +137,12 @@ class Tuner:
         entropy = -(chances.exp() * chances).sum(1).mean()
         misfit = functional.nll_loss(chances, labels) - objective.confidence_penalty * entropy
         points = functional.normalize(features[:, self._mask])
-        own = self._centroids[labels.clamp(max=len(CLASSES) - 1)]
-        pull = ((points - own).square().sum(1) * (labels != OTHER)).mean()
-        return objective.label_share * misfit + (1 - objective.label_share) * pull
+        distances = (points[:, None] - self._centroids).square().sum(2)
+        own = labels.clamp(max=len(CLASSES) - 1)
+        pull = distances.gather(1, own[:, None])[:, 0]
+        push = functional.cross_entropy(-distances, own, reduction="none")
+        guidance = ((pull + push) * (labels != OTHER)).mean()
+        return objective.label_share * misfit + (1 - objective.label_share) * guidance
 
     def _memory_loss(self, head: Head) -> Tensor:
         """Against the old answers, not the labels, which would teach each source's look."""
