@@ -16,7 +16,7 @@ def adapt(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...",
+            metavar="PATH",
             exists=True,
             help="Manifests; with --unlabelled, radiographs or folders of them.",
         ),
