@@ -103,6 +103,7 @@ def test_collapse_to_a_point_or_a_line_is_caught():
     assert before.spread == pytest.approx(1, abs=0.02)
     collapse.check_projections(sound)
     collapse.check_features(before, collapse.measure_variety(sound + 1))
+    collapse.check_features(before, collapse.measure_variety(sound[:, :4]))
     line = sound[:, :1] * sound[0] + 0.01 * sound
     for failed in (torch.zeros_like(sound), line, sound * torch.nan):
         with pytest.raises(CxrTriageError, match="collapsed"):

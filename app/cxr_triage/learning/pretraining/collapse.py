@@ -10,9 +10,10 @@ from torch.nn import functional
 from cxr_triage.errors import CxrTriageError
 
 # A batch's projections are normalised, so their collapse shows as one direction, not one point.
+# Not a share of the first count: a run that helps may still lose three quarters of them.
 LEAST_DIRECTIONS = 1.5
 # Of what the encoder had before it was trained.
-LEAST_SHARE_LEFT = 0.25
+LEAST_SPREAD_LEFT = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,12 @@ def check_projections(projections: Tensor) -> None:
 
 
 def check_features(before: Variety, after: Variety) -> None:
-    for name in ("spread", "directions"):
+    for name, least in (
+        ("spread", LEAST_SPREAD_LEFT * before.spread),
+        ("directions", LEAST_DIRECTIONS),
+    ):
         first, last = getattr(before, name), getattr(after, name)
-        if not last > LEAST_SHARE_LEFT * first:
+        if not last > least:
             raise _collapsed(f"the features' {name} fell from {first:.2f} to {last:.2f}")
 
 
