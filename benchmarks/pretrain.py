@@ -2,7 +2,8 @@
 
     python -m benchmarks.pretrain WORK
 
-WORK keeps each network and its figures, so the same command resumes. It also gets maps.png.
+WORK keeps each network and its figures, so the same command resumes. It also gets maps.png,
+with a row each for untrained, SimSiam, supervised, and SimSiam fine-tuned.
 """
 
 import argparse
