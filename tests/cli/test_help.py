@@ -15,6 +15,9 @@ def test_each_command_has_help(command):
     assert "Usage" in show_help(command)
 
 
-@pytest.mark.parametrize("command", ["calibrate", "evaluate", "predict", "submit", "train"])
+@pytest.mark.parametrize(
+    "command",
+    ["adapt", "calibrate", "denoise", "evaluate", "predict", "pretrain", "submit", "train"],
+)
 def test_a_repeatable_argument_is_marked_once(command):
     assert show_help(command).count("...") == 1

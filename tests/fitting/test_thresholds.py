@@ -86,3 +86,12 @@ def test_a_withheld_class_is_never_predicted(goal):
 def test_scaling_undoes_overconfidence():
     scaling = fit_scaling(simulate(4000, 0, overconfidence=3), DENSITY)
     assert scaling.abnormal.weights[0] == pytest.approx(1 / 3, rel=0.15)
+
+
+@pytest.mark.parametrize("disease", [1, 2])
+def test_other_abnormalities_count_against_the_disease_that_they_resemble(disease):
+    chests = simulate(1200, 0)
+    lookalikes = (chests.class_indices == disease) & (np.arange(1200) % 2 == 0)
+    chests = Labelled(chests.evidence, np.where(lookalikes, "other", chests.labels), chests.sources)
+    without = chests.class_indices != disease
+    assert np.mean(predictions(chests, fit(chests))[without] == disease) <= 0.01

@@ -23,9 +23,7 @@ app = typer.Typer()
 def denoise(
     manifests: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[MANIFEST...]", help="CSV, spreadsheet, or a folder of class folders."
-        ),
+        typer.Argument(metavar="MANIFEST", help="CSV, spreadsheet, or a folder of class folders."),
     ] = None,
     store: Annotated[
         bool, typer.Option("--store", help="Check the service's verdicts, in place of a manifest.")

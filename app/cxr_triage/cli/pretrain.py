@@ -16,7 +16,7 @@ app = typer.Typer()
 def pretrain(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH...]", exists=True, help="Radiographs, or folders of them."),
+        typer.Argument(metavar="PATH", exists=True, help="Radiographs, or folders of them."),
     ] = None,
     labels: Annotated[
         list[Path] | None,

@@ -33,7 +33,7 @@ GATE_RATE = 0.01
 GATE_REACH = 2.0
 # Of a site's chests. Thresholds keep their bound only on those that nothing else was fitted to.
 CALIBRATION_SHARE = 0.7
-_DISEASES = ("pneumonia", "covid19")
+_DISEASES: tuple[Label, ...] = ("pneumonia", "covid19")
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,10 @@ def list_harms(chests: Labelled) -> dict[Label, list[tuple[NDArray[np.bool_], fl
     by_source = [chests.sources == source for source in np.unique(chests.sources)]
     return {
         "normal": [(diseased, cleared), (labels == "other", OTHER_AS_NORMAL_RATE)],
-        "pneumonia": [
-            (rows & np.isin(labels, ["normal", "covid19"]), MISLABEL_RATE) for rows in by_source
-        ],
-        "covid19": [(rows & (labels != "covid19"), MISLABEL_RATE) for rows in by_source],
+        **{
+            disease: [(rows & (labels != disease), MISLABEL_RATE) for rows in by_source]
+            for disease in _DISEASES
+        },
     }
 
 
