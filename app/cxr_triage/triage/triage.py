@@ -21,9 +21,9 @@ _DECIMALS = 6
 class Triage:
     """A bundle, ready to judge radiographs from any number of threads."""
 
-    def __init__(self, bundle: Bundle, threads: int = 1) -> None:
+    def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        self.network = Network(bundle.folder / NETWORK, threads)
+        self.network = Network(bundle.folder / NETWORK)
         self._class_weights = CLASS_SCORES @ bundle.stage_weights
 
     def assess(self, radiograph: Radiograph) -> Assessment:
