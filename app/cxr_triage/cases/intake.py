@@ -87,7 +87,7 @@ class Intake:
         self._decoding = threading.BoundedSemaphore(threads)
         self._storing = ThreadPoolExecutor(2 * threads, thread_name_prefix="store")
         self._precedence = Precedence(threads)
-        self._heap = HeapKeeper(slack=threads * BYTES_PER_THREAD)
+        self._heap = HeapKeeper(slack=BYTES_PER_THREAD)
         cv2.setNumThreads(1)  # Cases fill the cores. Its own threads would only spin and contend.
 
     def giving_way(self) -> AbstractContextManager[None]:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 # Direct transfers must start and end on a block, in the file and in memory.
 BLOCK_BYTES = 4096
-# Just under the size at which NumPy asks for huge pages.
-BUFFER_BYTES = 1022 * BLOCK_BYTES
+# Larger ones are no faster, and leave gaps in the heap between the images.
+BUFFER_BYTES = 256 * BLOCK_BYTES
 
 
 class UncachedWriter:
