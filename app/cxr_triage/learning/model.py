@@ -1,5 +1,6 @@
 """The network: a timm backbone with heads for the disease, the lungs and the kind of picture."""
 
+import logging
 from typing import Any, NamedTuple
 
 import timm
@@ -9,6 +10,9 @@ from torch.nn import functional
 
 from cxr_triage.triage.network import PICTURE_KINDS, STAGES
 from cxr_triage.triage.preprocessing import INPUT_SIZE
+
+# It would warn of each layer of its classifier, which is left out on purpose.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 FEATURES = 256
 PICTURE_FEATURES = 128
