@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 import httpx2
@@ -248,14 +248,15 @@ def print_times(name: str, times: list[list[Timing]]) -> None:
     cells = [name]
     for small, large in zip(*medians, strict=True):
         cells += [f"{small:.1f} / {large:.1f}", at_most(large / small, TARGET)]
-    print_row(*cells)
+    slow = quantiles([1000 * elapsed for _, elapsed in times[-1]], n=20, method="inclusive")[-1]
+    print_row(*cells, f"{slow:.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=40)
-    parser.add_argument("--verdicts", type=int, default=7, help="for each screen and store")
+    parser.add_argument("--verdicts", type=int, default=20, help="for each screen and store")
     parser.add_argument("--keep", type=Path, help="a folder for SQLite stores, to use them again")
     parser.add_argument("--postgresql", action="store_true", help="on clusters of its own")
     options = parser.parse_args()
@@ -264,7 +265,7 @@ def main() -> None:
         sites = [open_site(stack, folder, n, options.postgresql) for n in (SMALL, options.cases)]
         ratio = f"ratio (target {TARGET}x)"
         sizes = f"median ms at {SMALL:,} / {options.cases:,} cases"
-        print_headings(sizes, "server's CPU", ratio, "elapsed", ratio)
+        print_headings(sizes, "server's CPU", ratio, "elapsed", ratio, "95th percentile, large")
         for name, request in REQUESTS.items():
             print_times(name, time_request(sites, request, options.rounds))
         for screen in (LAPTOP, PORTRAIT_4K) if options.verdicts else ():
