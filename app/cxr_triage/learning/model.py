@@ -11,8 +11,10 @@ from torch.nn import functional
 from cxr_triage.triage.network import PICTURE_KINDS, STAGES
 from cxr_triage.triage.preprocessing import INPUT_SIZE
 
-# It would warn of each layer of its classifier, which is left out on purpose.
-logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+# The backbone's classifier is left out on purpose. timm's other warnings matter.
+logging.getLogger("timm.models._builder").addFilter(
+    lambda record: not record.getMessage().startswith("Unexpected keys")
+)
 
 FEATURES = 256
 PICTURE_FEATURES = 128
